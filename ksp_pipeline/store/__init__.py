@@ -1,0 +1,1 @@
+"""The archive in Postgres. All SQL lives here, behind `facade.Store`."""

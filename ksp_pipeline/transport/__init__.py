@@ -1,0 +1,1 @@
+"""HTTP, WebSocket and Yellowstone clients. Nothing here knows the Store."""
