@@ -1,5 +1,6 @@
 """The server's settings."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -52,4 +53,8 @@ def configure(data: Path) -> None:
     text += "".join(f"{name} = '{value}'\n" for name, value in SETTINGS.items())
     file = data / "postgresql.conf"
     if not file.exists() or file.read_bytes() != text.encode():
-        file.write_text(text)
+        # Made anew, so that root follows no link left by the server's account.
+        file.unlink(missing_ok=True)
+        with file.open("x") as new:
+            os.fchmod(new.fileno(), 0o644)
+            new.write(text)
