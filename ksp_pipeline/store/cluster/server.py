@@ -33,6 +33,7 @@ INITDB_OPTIONS = (
     "--data-checksums",
 )
 POLL_SECONDS = 0.02
+ORPHAN_SECONDS = 2
 PATIENCE_SECONDS = 120
 
 
@@ -109,12 +110,14 @@ class Cluster:
 
     def _polls(self) -> Iterator[None]:
         """Recovery and the last checkpoint take what they take: only silence runs out of time."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while time.monotonic() < deadline:
+        heard = time.monotonic()
+        while time.monotonic() < heard + PATIENCE_SECONDS:
             yield
             time.sleep(POLL_SECONDS)
             if self._address.answers():
-                deadline = time.monotonic() + PATIENCE_SECONDS
+                heard = time.monotonic()
+            elif time.monotonic() > heard + ORPHAN_SECONDS:
+                _end_orphans(self.data_directory)
         raise StoreUnavailable(
             f"Postgres does not answer, yet some of its processes still hold {self._folder}/lock. "
             "Wait for them or end them (`fuser` on that file lists them), then try again."
@@ -208,3 +211,17 @@ def _hand_over(data: Path) -> None:
         # The top comes last, so that an interrupted pass is made again.
         for path in (*data.rglob("*"), data.resolve()):
             os.lchown(path, account.pw_uid, account.pw_gid)
+
+
+def _end_orphans(data: Path) -> None:
+    """A backend busy with a query does not notice that its postmaster was killed."""
+    import psutil  # rarely needed, and slow to import
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            # Only a postmaster's children bear this title, and only ours work in this directory.
+            title = " ".join(process.cmdline())
+            if title.startswith("postgres: ksp: ") and data.samefile(process.cwd()):
+                parent = process.parent()
+                if parent is None or parent.name() != "postgres":
+                    process.send_signal(signal.SIGQUIT)
