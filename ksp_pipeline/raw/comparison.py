@@ -1,0 +1,159 @@
+"""The comparison of two variants: a classification, and the differences by JSON path."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ksp_pipeline.errors import DecisionRefused
+from ksp_pipeline.raw.canonical import OMITTED, Content, RawTransaction, canonicalize
+from ksp_pipeline.raw.delivery import Block
+from ksp_pipeline.raw.jsontext import decode, dumps, loads
+from ksp_pipeline.raw.rules import RULES, Relation
+
+Path = tuple[str | int, ...]
+
+
+class Difference(NamedTuple):
+    steps: Path
+    field: str
+    """The path without its list positions, such as `meta.rewards[].lamports`."""
+    relation: Relation
+    held: Any
+    """`OMITTED` where the key is absent."""
+    incoming: Any
+
+    @property
+    def path(self) -> str:
+        steps = (f"[{it}]" if isinstance(it, int) else f".{_name(it)}" for it in self.steps)
+        return "".join(steps).removeprefix(".")
+
+
+class Comparison(NamedTuple):
+    relation: Relation
+    differences: list[Difference]
+
+
+class _Fields(msgspec.Struct):
+    meta: dict[str, msgspec.Raw] | msgspec.UnsetType | None = OMITTED
+    version: Any = OMITTED
+    transactionIndex: Any = OMITTED
+
+
+_FIELDS = msgspec.json.Decoder(_Fields)
+
+
+def compare(held: Content, incoming: Content, slots: tuple[int, int] = (0, 0)) -> Comparison:
+    found = []
+    if slots[0] != slots[1]:
+        found.append(Difference(("slot",), "slot", Relation.CONFLICT, *slots))
+    if held.wire != incoming.wire:
+        wires = (loads(it.payload)["transaction"] for it in (held, incoming))
+        found.append(Difference(("transaction",), "transaction", Relation.CONFLICT, *wires))
+    if held.rest != incoming.rest:
+        found += _inside(*_differing_fields(held.rest, incoming.rest), (), "")
+    return _classified(found)
+
+
+def compare_blocks(held: Block, incoming: Block) -> Comparison:
+    """A missing time or height is no difference: it is filled in."""
+    ours, theirs = _block_fields(held), _block_fields(incoming)
+    return _classified(
+        [
+            Difference(("block", name), f"block.{name}", Relation.CONFLICT, value, theirs[name])
+            for name, value in ours.items()
+            if value != theirs[name] and None not in (value, theirs[name])
+        ]
+    )
+
+
+def merge(variants: Sequence[tuple[int, Content]]) -> RawTransaction:
+    """The fullest value of every field. Of two logs that cannot be ranked, the earlier stays."""
+    for position, (slot, content) in enumerate(variants):
+        for other_slot, other in variants[:position]:
+            _refuse_contradiction(compare(other, content, (other_slot, slot)))
+    merged = loads(variants[0][1].payload)
+    for _, content in variants[1:]:
+        for difference in compare(canonicalize(merged), content).differences:
+            if difference.relation is Relation.MORE:
+                holder = merged
+                for step in difference.steps[:-1]:
+                    holder = holder[step]
+                holder[difference.steps[-1]] = difference.incoming
+    return canonicalize(merged)
+
+
+def _refuse_contradiction(comparison: Comparison) -> None:
+    for difference in comparison.differences:
+        if difference.relation is Relation.CONFLICT:
+            raise DecisionRefused(
+                f"cannot merge: the variants contradict each other on {difference.path}"
+            )
+
+
+def _classified(differences: list[Difference]) -> Comparison:
+    relations = {difference.relation for difference in differences} or {Relation.EXACT}
+    if Relation.CONFLICT in relations:
+        return Comparison(Relation.CONFLICT, differences)
+    return Comparison(
+        relations.pop() if len(relations) == 1 else Relation.INCOMPARABLE, differences
+    )
+
+
+def _block_fields(block: Block) -> dict[str, Any]:
+    signatures = f"{block.transaction_count} with digest {block.signatures_digest.hex()}"
+    return {**msgspec.to_builtins(block.header), "signatures": signatures}
+
+
+def _differing_fields(held: bytes, incoming: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Canonical bytes are equal where values are, so only the fields that differ are parsed."""
+    ours, theirs = (
+        msgspec.structs.asdict(decode(b"{" + rest.removeprefix(b","), _FIELDS))
+        for rest in (held, incoming)
+    )
+    metas = [side["meta"] or {} for side in (ours, theirs)]
+    differing = {
+        key for key in metas[0].keys() | metas[1] if metas[0].get(key) != metas[1].get(key)
+    }
+    if "returnData" in differing:
+        differing.add("logMessages")  # Its rule reads them.
+    for side in (ours, theirs):
+        if meta := side["meta"]:
+            side["meta"] = {key: loads(meta[key]) for key in differing if key in meta}
+    return ours, theirs
+
+
+def _inside(held: Any, incoming: Any, steps: Path, field: str) -> Iterator[Difference]:
+    """The differences between two objects, or two lists of one length."""
+    children: Iterator[tuple[str | int, str, Any, Any]]
+    if type(held) is dict:
+        prefix = f"{field}." if field else ""
+        children = (
+            (key, prefix + _name(key), held.get(key, OMITTED), incoming.get(key, OMITTED))
+            for key in sorted(held.keys() | incoming)
+        )
+    else:
+        children = ((at, f"{field}[]", ours, incoming[at]) for at, ours in enumerate(held))
+    for step, name, ours, theirs in children:
+        if _same(ours, theirs):
+            continue
+        rule = RULES.get(name)
+        relation = rule(ours, theirs, held, incoming) if rule else None
+        kind = type(ours) if type(ours) is type(theirs) else None
+        if not relation and (kind is dict or (kind is list and len(ours) == len(theirs))):
+            yield from _inside(ours, theirs, (*steps, step), name)
+        else:
+            yield Difference((*steps, step), name, relation or Relation.CONFLICT, ours, theirs)
+
+
+def _same(ours: Any, theirs: Any) -> bool:
+    # To Python 1, 1.0 and true are equal.
+    return ours is theirs or (ours == theirs and dumps(ours) == dumps(theirs))
+
+
+@lru_cache(maxsize=1024)
+def _name(key: str) -> str:
+    """A key is a provider's text: it must neither pass for another path nor reach a terminal."""
+    return re.sub(r"[^A-Za-z0-9_]", lambda found: f"%{ord(found[0]):02X}", key[:80]) or "%"

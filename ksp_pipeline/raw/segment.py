@@ -1,0 +1,87 @@
+"""Segments: many transactions of one slot, compressed together.
+
+The body is two little-endian u32 a member (the sizes of its two parts), then for each member its
+wire bytes less the first signature, and the rest of its canonical bytes. Signatures lie beside the
+body, where SQL can read them. The digest is the SHA-256 of the signatures and the body.
+"""
+
+import hashlib
+import struct
+from bisect import bisect
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+
+import zstandard
+
+from ksp_pipeline.errors import CorruptSegment
+from ksp_pipeline.raw.canonical import Content, RawTransaction
+from ksp_pipeline.raw.wire import SIGNATURE_SIZE, signature_offset
+
+# Larger segments are smaller on disk, and slower to look one transaction up in.
+SEGMENT_BYTES = 1 << 20
+_LEVEL = 3
+
+
+class Segment:
+    """Ready to store. It is compressed only then, since a second copy of a block never is."""
+
+    def __init__(self, members: Sequence[RawTransaction]) -> None:
+        self.members = members
+        parts = []
+        for member in members:
+            wire = member.wire
+            start = signature_offset(wire, len(wire))
+            parts += (wire[:start] + wire[start + SIGNATURE_SIZE :], member.rest)
+        self.signatures = b"".join([member.signature for member in members])
+        self._body = b"".join([struct.pack(f"<{len(parts)}I", *map(len, parts)), *parts])
+        self.digest = _digest(self.signatures, self._body)
+
+    def compressed(self) -> bytes:
+        return zstandard.ZstdCompressor(level=_LEVEL, write_checksum=True).compress(self._body)
+
+
+def pack(transactions: Sequence[RawTransaction]) -> list[Segment]:
+    """Segments of about equal size, in order: a short last one would compress badly."""
+    ends = list(accumulate([len(it.wire) + len(it.rest) for it in transactions]))
+    if not ends:
+        return []
+    count = max(1, round(ends[-1] / SEGMENT_BYTES))
+    cuts = sorted({0, len(ends), *(bisect(ends, ends[-1] * n // count) for n in range(1, count))})
+    return [Segment(transactions[start:end]) for start, end in pairwise(cuts)]
+
+
+class Members:
+    """The members of a stored segment. `digest` asks for a check beyond zstd's own checksum."""
+
+    def __init__(self, signatures: bytes, compressed: bytes, digest: bytes | None = None) -> None:
+        self._signatures = signatures
+        count = len(signatures) // SIGNATURE_SIZE
+        try:
+            self._body = zstandard.decompress(compressed)
+            sizes = struct.unpack_from(f"<{2 * count}I", self._body)
+        except (zstandard.ZstdError, struct.error, MemoryError):
+            raise CorruptSegment("a segment does not decompress") from None
+        self._bounds = list(accumulate(sizes, initial=8 * count))
+        if self._bounds[-1] != len(self._body) or (
+            digest is not None and digest != _digest(signatures, self._body)
+        ):
+            raise CorruptSegment("a segment does not match its digest")
+
+    def __len__(self) -> int:
+        return len(self._bounds) // 2
+
+    def __getitem__(self, position: int) -> Content:
+        start, middle, end = self._bounds[2 * position : 2 * position + 3]
+        signature = self._signatures[SIGNATURE_SIZE * position : SIGNATURE_SIZE * (position + 1)]
+        unsigned = self._body[start:middle]
+        at = signature_offset(unsigned, len(unsigned) + SIGNATURE_SIZE)
+        return Content(signature, unsigned[:at] + signature + unsigned[at:], self._body[middle:end])
+
+    def __iter__(self) -> Iterator[Content]:
+        return map(self.__getitem__, range(len(self)))
+
+
+def _digest(signatures: bytes, body: bytes) -> bytes:
+    digest = hashlib.sha256(signatures)
+    digest.update(body)
+    return digest.digest()
