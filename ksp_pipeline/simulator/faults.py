@@ -45,6 +45,10 @@ class Http(Fault):
     retry_after: int | str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
 
+    def all_headers(self) -> dict[str, str]:
+        wait = {} if self.retry_after is None else {"Retry-After": str(self.retry_after)}
+        return {**wait, **self.headers}
+
 
 @dataclass
 class GrpcError(Fault, Exception):

@@ -78,10 +78,8 @@ class HttpSession(BaseHTTPRequestHandler):
     def _send(self, answer: Http) -> None:
         body = answer.body.encode() if isinstance(answer.body, str) else answer.body
         headers = {"Content-Type": "application/json", "Content-Length": str(len(body))}
-        if answer.retry_after is not None:
-            headers["Retry-After"] = str(answer.retry_after)
         self.send_response(answer.status)
-        for name, value in {**headers, **answer.headers}.items():
+        for name, value in (headers | answer.all_headers()).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)

@@ -1,12 +1,19 @@
 """A loopback TCP server with a thread for each connection, all of which it can cut."""
 
-import select
+import selectors
 import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 
 HOST = "127.0.0.1"
+
+
+def readable(*sockets: socket.socket, timeout: float | None = None) -> list[object]:
+    with selectors.DefaultSelector() as selector:
+        for each in sockets:
+            selector.register(each, selectors.EVENT_READ)
+        return [key.fileobj for key, _ in selector.select(timeout)]
 
 
 class Connection:
@@ -45,7 +52,7 @@ class Listener:
         self.cut()
 
     def _accept(self) -> None:
-        while self._stop_wait not in select.select([self._socket, self._stop_wait], [], [])[0]:
+        while self._stop_wait not in readable(self._socket, self._stop_wait):
             with suppress(ConnectionError):
                 connection = Connection(self._socket.accept()[0])
                 thread = threading.Thread(target=self._run, args=[connection], daemon=True)

@@ -9,6 +9,7 @@ from typing import Protocol, Self
 from ksp_pipeline.simulator.http_server import HttpSession
 from ksp_pipeline.simulator.listener import HOST, Listener
 from ksp_pipeline.simulator.node import TICK, Node
+from ksp_pipeline.simulator.ws_server import WebSocketSession
 
 
 class Server(Protocol):
@@ -17,8 +18,17 @@ class Server(Protocol):
     def stop(self) -> None: ...
 
 
+def _grpc_server(node: Node, port: int) -> Server:
+    # Imported on demand: most providers never speak gRPC, and its runtime is slow to load.
+    from ksp_pipeline.simulator.grpc_server import GrpcServer
+
+    return GrpcServer(node, port)
+
+
 SERVERS: dict[str, Callable[[Node, int], Server]] = {
     "http": lambda node, port: Listener(port, partial(HttpSession, node)),
+    "ws": lambda node, port: Listener(port, lambda peer: WebSocketSession(node, peer).run()),
+    "grpc": _grpc_server,
 }
 
 

@@ -13,7 +13,6 @@ from ksp_pipeline.simulator.shapes import Json, account_keys, meta, signature
 
 MAX_SLOT_RANGE = 500_000
 MAX_SIGNATURES = 1000
-UNSUPPORTED_VERSION = -32015
 MESSAGES = {
     -32001: "Block {subject} cleaned up, does not exist on node. First available block: {floor}",
     -32004: "Block not available for slot {subject}",
@@ -47,16 +46,16 @@ def reply(node: Node, call: Json, fault: Fault | None, method: Method | None) ->
             fault = Result(method(node, *call.get("params") or ())) if method else RpcError(-32601)
         except RpcError as error:
             fault = error
-        except (TypeError, ValueError, AttributeError) as error:
+        except (TypeError, ValueError, AttributeError, KeyError) as error:
             fault = RpcError(-32602, f"Invalid params: {error}")
     if isinstance(fault, Result):
         return {"jsonrpc": "2.0", "result": fault.value, "id": call.get("id")}
     usual = MESSAGES.get(fault.code, "Internal error")
     message = fault.message or usual.format(subject=subject(call), floor=node.first_available)
-    details = {"code": fault.code, "message": message}
+    body = {"code": fault.code, "message": message}
     if fault.data is not None:
-        details["data"] = fault.data
-    return {"jsonrpc": "2.0", "error": details, "id": call.get("id")}
+        body["data"] = fault.data
+    return {"jsonrpc": "2.0", "error": body, "id": call.get("id")}
 
 
 def options(node: Node, given: Json | None) -> Json:
@@ -69,14 +68,23 @@ def options(node: Node, given: Json | None) -> Json:
     return config
 
 
+def details(config: Json) -> str:
+    """The level of detail asked for, if it is one that the simulator gives."""
+    level: str = config.get("transactionDetails", "full")
+    if level not in ("signatures", "none") and (level, config.get("encoding")) != (
+        "full",
+        "base64",
+    ):
+        raise RpcError(-32602, "The simulator gives signatures, none, or full in base64")
+    return level
+
+
 def render_transaction(transaction: Json, config: Json, rewards: bool) -> Json:
-    if config.get("encoding") != "base64":
-        raise RpcError(-32602, "The simulator encodes transactions in base64 only")
     version = transaction.get("version", "legacy")
     highest = config.get("maxSupportedTransactionVersion")
     if version != "legacy" and (highest is None or version > highest):
         message = f"Transaction version ({version}) is not supported by the requesting client"
-        raise RpcError(UNSUPPORTED_VERSION, message)
+        raise RpcError(-32015, message)
     rendered = dict(transaction)
     if highest is None:
         rendered.pop("version", None)
@@ -90,15 +98,13 @@ def render_block(block: Json, config: Json, rewards: bool) -> Json:
     transactions = rendered.pop("transactions")
     if not rewards:
         rendered.pop("rewards", None)
-    match config.get("transactionDetails", "full"):
+    match details(config):
         case "full":
             rendered["transactions"] = [
                 render_transaction(t, config, rewards) for t in transactions
             ]
         case "signatures":
             rendered["signatures"] = [signature(each) for each in transactions]
-        case details if details != "none":
-            raise RpcError(-32602, "The simulator gives full, signatures or none")
     return rendered
 
 
@@ -146,6 +152,7 @@ def _get_blocks(node: Node, first: int, last: Any = None, given: Json | None = N
 
 def _get_transaction(node: Node, wanted: str, given: Json | None = None) -> Json | None:
     config = options(node, given)
+    details(config)
     place = find(node, wanted)
     if place is None:
         return None
