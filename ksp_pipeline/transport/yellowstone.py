@@ -15,7 +15,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 # gRPC's core writes host names and the server's own words to standard error.
@@ -138,22 +138,21 @@ async def _open(channel: grpc.aio.Channel, message: bytes, metadata: _Metadata) 
     except grpc.aio.AioRpcError as error:
         # A prompt refusal met the write, and its status is lost. A one-way call hears it whole.
         if error.code() == StatusCode.INTERNAL:
-            await channel.unary_stream(_SUBSCRIBE)(
-                message, metadata=metadata, timeout=OPEN_SECONDS
-            ).read()
+            one_way: Any = channel.unary_stream(_SUBSCRIBE)
+            await one_way(message, metadata=metadata, timeout=OPEN_SECONDS).read()
         raise
     return frames
 
 
 async def _first_available(channel: grpc.aio.Channel, metadata: _Metadata) -> int | None:
+    method: Any = channel.unary_unary(_REPLAY_INFO)
     try:
-        info = geyser.SubscribeReplayInfoResponse.FromString(
-            await channel.unary_unary(_REPLAY_INFO)(b"", metadata=metadata, timeout=OPEN_SECONDS)
-        )
+        reply = await method(b"", metadata=metadata, timeout=OPEN_SECONDS)
     except grpc.aio.AioRpcError as error:
         if error.code() == StatusCode.UNIMPLEMENTED:
             return None
         raise
+    info = geyser.SubscribeReplayInfoResponse.FromString(reply)
     known = info.HasField("first_available") and info.first_available != _NO_BLOCK_YET
     return info.first_available if known else None
 

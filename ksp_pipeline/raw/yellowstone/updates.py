@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import pybase64
 from google.protobuf.message import DecodeError, Message
-from solders.hash import Hash, ParseHashError
 
 from ksp_pipeline.errors import BadData, Unconvertible
 from ksp_pipeline.raw.yellowstone.envelope_pb2 import Contents, InfoLabel, Label
@@ -36,7 +35,7 @@ class Update(NamedTuple):
 
 class Block(NamedTuple):
     slot: int
-    # What `getBlock` gives beside its transactions.
+    # What `getBlock` gives beside its transactions, for `make_block` to check.
     header: dict[str, Any]
     # Of the whole block, whatever the filter.
     transaction_count: int
@@ -63,11 +62,6 @@ def unpack_block(frame: bytes) -> Block:
     if not is_meta and not contents.HasField("block"):
         raise BadData("the update holds no block")
     block = contents.block_meta if is_meta else contents.block
-    try:
-        Hash.from_string(block.blockhash)
-        Hash.from_string(block.parent_blockhash)
-    except ParseHashError:
-        raise BadData("a block's hash is not 32 bytes of base58") from None
     header: dict[str, Any] = {
         "blockhash": block.blockhash,
         "previousBlockhash": block.parent_blockhash,

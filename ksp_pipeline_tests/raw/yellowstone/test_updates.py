@@ -227,8 +227,6 @@ def test_a_header_is_printed_as_get_block_prints_it(kind):
     }
     with pytest.raises(Unconvertible):
         unpack(rewards={"rewards": [{"reward_type": 6}]})
-    with pytest.raises(BadData, match="hash"):
-        unpack(blockhash="0")
 
 
 @needs_captures
