@@ -85,6 +85,13 @@ def merge(variants: Sequence[tuple[int, Content]]) -> RawTransaction:
     return canonicalize(merged)
 
 
+def field_name(text: str) -> str:
+    """A field as a user may type it: `fee` is `meta.fee`, and list positions are dropped."""
+    name = re.sub(r"\[\d*\]", "[]", text.strip().removeprefix("$."))
+    tops = ("meta", "block", "slot", "transaction", "transactionIndex", "version")
+    return name if name.split(".")[0] in tops else f"meta.{name}"
+
+
 def _refuse_contradiction(comparison: Comparison) -> None:
     for difference in comparison.differences:
         if difference.relation is Relation.CONFLICT:

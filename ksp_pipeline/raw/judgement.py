@@ -24,6 +24,8 @@ class Judgement(Generic[V]):
     """Conflict or Incomparable while variants disagree, else None."""
     fields: set[str] = field(default_factory=set)
     """Those that keep the case open."""
+    lesser: list[V] = field(default_factory=list)
+    """Those that another variant is more complete than."""
     overruled: list[tuple[V, StandingDecision]] = field(default_factory=list)
 
 
@@ -46,6 +48,7 @@ def judge(
         elif comparison.relation is Relation.LESS:
             above.setdefault(b, a)
 
+    lesser = [candidates[position] for position in above]
     overruled = []
     for a, b, comparison in pairs if standing else ():
         if a in above or b in above:
@@ -61,7 +64,7 @@ def judge(
     best = 0
     for _ in candidates:
         best = above.get(best, best)
-    judgement = Judgement(candidates[best], overruled=overruled)
+    judgement = Judgement(candidates[best], lesser=lesser, overruled=overruled)
     # What ranks below another variant needs no operator: only the fullest ones are in dispute.
     for a, b, comparison in pairs:
         if a not in above and b not in above:

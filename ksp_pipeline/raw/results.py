@@ -36,14 +36,15 @@ class _Place(msgspec.Struct, rename="camel"):
     block_time: BlockTime | None = None
 
 
-_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_ENTRIES = msgspec.json.Decoder(list[msgspec.Raw])
-_OUTLINES = msgspec.json.Decoder(list[_Outline])
-_TEXTS = msgspec.json.Decoder(list[str])
-_PLACE = msgspec.json.Decoder(_Place)
+Fields = dict[str, list[msgspec.Raw] | dict[str, Any] | str | int | float | bool | None]
+"""A block, with the elements of its lists still unparsed.
 
-Fields = dict[str, msgspec.Raw]
-"""A block's top-level fields, each still unparsed."""
+One transaction's objects stay in the CPU's cache; a whole block's take twice as long to build.
+"""
+
+_FIELDS = msgspec.json.Decoder(Fields)
+_OUTLINE = msgspec.json.Decoder(_Outline)
+_TEXT = msgspec.json.Decoder(str)
 
 
 def split_fields(result: bytes | msgspec.Raw) -> Fields:
@@ -52,12 +53,11 @@ def split_fields(result: bytes | msgspec.Raw) -> Fields:
 
 def read_block(slot: int, fields: Fields, scope: Scope) -> tuple[Block, list[RawTransaction]]:
     """The block, and those of its transactions that the scope keeps, with their true indexes."""
-    if "transactions" not in fields:
+    entries = fields.get("transactions")
+    if not isinstance(entries, list):
         raise BadData("a block has no list of transactions")
-    # One transaction's objects stay in the CPU's cache; a whole block's take twice as long.
-    entries = decode(fields["transactions"], _ENTRIES)
     if scope.filtered:
-        outlines = _outlines(fields["transactions"])
+        outlines = list(map(_outline, entries))
         signatures = [wires.signature(wire) for wire, _ in outlines]
         transactions = [
             canonicalize(loads(entries[index]), index)
@@ -72,41 +72,46 @@ def read_block(slot: int, fields: Fields, scope: Scope) -> tuple[Block, list[Raw
 
 def read_witness(slot: int, fields: Fields) -> Block:
     """A block asked for with its signatures alone. Some providers send it whole all the same."""
-    if "signatures" in fields:
-        try:
-            texts = decode(fields["signatures"], _TEXTS)
-            signatures = [bytes(Signature.from_string(text)) for text in texts]
-        except ValueError:
-            raise BadData("a block lists a malformed signature") from None
-    elif "transactions" in fields:
-        signatures = [wires.signature(wire) for wire, _ in _outlines(fields["transactions"])]
-    else:
-        raise BadData("a block has no list of signatures")
+    match fields:
+        case {"signatures": list(texts)}:
+            try:
+                signatures = [bytes(Signature.from_string(decode(it, _TEXT))) for it in texts]
+            except ValueError:
+                raise BadData("a block lists a malformed signature") from None
+        case {"transactions": list(entries)}:
+            signatures = [wires.signature(_outline(entry)[0]) for entry in entries]
+        case _:
+            raise BadData("a block has no list of signatures")
     return _block(slot, fields, signatures)
 
 
 def read_transaction(
-    result: bytes | msgspec.Raw, signature: bytes
+    result: dict[str, Any], signature: bytes
 ) -> tuple[int, int | None, RawTransaction]:
     """The slot, the block time and the transaction, which must be the one asked for."""
-    place = decode(result, _PLACE)
-    transaction = canonicalize(loads(result))
+    try:
+        place = msgspec.convert(result, _Place)
+    except msgspec.ValidationError:
+        raise BadData("a transaction's slot or time is missing or malformed") from None
+    transaction = canonicalize(result)
     if transaction.signature != signature:
         raise BadData("the reply holds another transaction than the one asked for")
     return place.slot, place.block_time, transaction
 
 
-def _outlines(transactions: msgspec.Raw) -> list[tuple[bytes, Any]]:
+def _outline(entry: msgspec.Raw) -> tuple[bytes, Any]:
+    outline = decode(entry, _OUTLINE)
     try:
-        return [
-            (b64decode(it.transaction[0], validate=True), it.meta and it.meta.loaded_addresses)
-            for it in decode(transactions, _OUTLINES)
-        ]
+        wire = b64decode(outline.transaction[0], validate=True)
     except ValueError:
         raise BadData("a transaction is not in base64") from None
+    return wire, outline.meta and outline.meta.loaded_addresses
 
 
 def _block(slot: int, fields: Fields, signatures: list[bytes]) -> Block:
-    lists = ("transactions", "signatures")
-    header = {key: loads(value) for key, value in fields.items() if key not in lists}
+    header = {
+        key: list(map(loads, value)) if isinstance(value, list) else value
+        for key, value in fields.items()
+        if key not in ("transactions", "signatures")
+    }
     return make_block(slot, header, signatures)

@@ -70,7 +70,7 @@ def _borsh_error(held: Any, incoming: Any, *_: Any) -> Relation | None:
 
 
 def _ui_amount(held: Any, incoming: Any, held_in: Any, incoming_in: Any) -> Relation | None:
-    """One amount, spelt as a bare integer, as a double where Agave prints null, or as Agave does."""
+    """One amount: as a bare integer, as a double where Agave prints null, or as Agave does."""
     amount, decimals = held_in.get("amount"), held_in.get("decimals")
     if (amount, decimals) != (incoming_in.get("amount"), incoming_in.get("decimals")):
         return None

@@ -27,7 +27,7 @@ class Segment:
 
     def __init__(self, members: Sequence[RawTransaction]) -> None:
         self.members = members
-        parts = []
+        parts: list[bytes] = []
         for member in members:
             wire = member.wire
             start = signature_offset(wire, len(wire))

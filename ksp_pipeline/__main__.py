@@ -1,0 +1,3 @@
+from ksp_pipeline.cli.main import main
+
+main()

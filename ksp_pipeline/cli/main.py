@@ -1,0 +1,39 @@
+"""The commands, and how their errors end. Each imports what it needs only when it runs."""
+
+import os
+import sys
+
+import typer
+
+from ksp_pipeline.cli import backfill, status, tx
+from ksp_pipeline.cli.output import note
+from ksp_pipeline.errors import KspError, UsageError, WrongNetwork
+
+app = typer.Typer(
+    help="A raw archive of Solana transactions in Postgres.\n\n"
+    "Exit status: 0 done and complete, 1 failed, 2 bad usage or settings, 3 done with gaps left.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Its tracebacks would show local variables, and URLs among them.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(backfill.backfill)
+app.command()(status.status)
+app.command()(tx.tx)
+
+
+def main() -> None:
+    try:
+        app()
+    except KspError as error:
+        note(f"ksp: {error}")
+        sys.exit(2 if isinstance(error, UsageError | WrongNetwork) else 1)
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        note(f"ksp: {error.filename}: {error.strerror}" if error.filename else f"ksp: {error}")
+        sys.exit(1)

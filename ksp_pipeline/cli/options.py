@@ -1,0 +1,54 @@
+"""The arguments that several commands take, and what they stand for."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ksp_pipeline.errors import UsageError
+
+if TYPE_CHECKING:
+    from ksp_pipeline.raw.slots import SlotRange
+    from ksp_pipeline.settings import Settings
+    from ksp_pipeline.store.facade import Store
+
+RANGE_HELP = "A..B (both included), one slot, last:N or epoch:N."
+
+Range = Annotated[str, typer.Argument(metavar="RANGE", help=RANGE_HELP)]
+Network = Annotated[
+    str | None,
+    typer.Option(help="The cluster. A new archive's is mainnet; later, the archive's own."),
+]
+Rpc = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="URL", help="An endpoint's URL, or its id in ksp.toml. Repeat it, best first."
+    ),
+]
+NoVotes = Annotated[
+    bool | None, typer.Option("--no-votes/--votes", help="Leave vote transactions out.")
+]
+Accounts = Annotated[
+    list[str] | None,
+    typer.Option("--account", metavar="KEY", help="Only what mentions this account. Repeatable."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+
+
+def settings_with(**options: Any) -> Settings:
+    from ksp_pipeline.settings import load_settings
+
+    return load_settings(**options)
+
+
+def stored_range(store: Store, text: str) -> SlotRange:
+    """For commands that ask no endpoint, `last:N` counts back from the newest stored slot."""
+    from ksp_pipeline.raw.slots import parse_range
+
+    def newest() -> int:
+        if not (extent := store.reads.extent()):
+            raise UsageError("nothing is stored yet, so last:N has no end")
+        return extent.last
+
+    return parse_range(text, store.network, newest)

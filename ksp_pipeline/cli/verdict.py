@@ -1,0 +1,49 @@
+"""The closing report on a range."""
+
+from ksp_pipeline.cli.output import count
+from ksp_pipeline.raw.slots import describe, total
+from ksp_pipeline.store.coverage import Verdict
+
+_MOST_SHOWN = 5
+
+
+def verdict_lines(verdict: Verdict, causes: dict[int, str] | None = None) -> list[str]:
+    """`causes` says why slots failed; only those that are still gaps are shown."""
+    state = "INCOMPLETE" if verdict.gaps else "Complete"
+    lines = [
+        f"{state}: slots {verdict.slots}, scope {verdict.scope.id}: "
+        f"{count(verdict.blocks, 'block')}, {count(verdict.skipped_slots, 'skipped slot')}, "
+        f"{count(verdict.transactions, 'transaction')}."
+    ]
+    if verdict.blocks:
+        lines.append(f"Blocks on a single witness: {verdict.single_witness_blocks:,}.")
+    if verdict.attested:
+        lines.append(f"Attested by address history, not proven: {describe(verdict.attested)}.")
+    if verdict.pruned:
+        lines.append(f"Pruned: {describe(verdict.pruned)}. `ksp restore` brings them back.")
+    if verdict.gaps:
+        slots = count(total(verdict.gaps), "slot")
+        lines.append(f"Gaps ({slots}): {describe(verdict.gaps)}. `ksp repair` tries them again.")
+    explained = {
+        cause: slot
+        for slot, cause in sorted((causes or {}).items(), reverse=True)
+        if any(slot in gap.slots for gap in verdict.gaps)
+        or (verdict.gaps and slot > verdict.slots.last)
+    }
+    lines += [f"  slot {slot}: {cause}" for cause, slot in explained.items()][:_MOST_SHOWN]
+    lines += [
+        f"  slot {slot}: endpoints disagree about the block: see `ksp conflicts show {slot}`"
+        for slot in verdict.disputed_slots[:_MOST_SHOWN]
+    ]
+    for it in verdict.chain_breaks[:_MOST_SHOWN]:
+        remedy = (
+            "an exception is recorded"
+            if it.excepted
+            else f"`ksp conflicts except {it.slot}` accepts it"
+        )
+        lines.append(
+            f"  slot {it.slot}: the chain breaks, as {it.cause} ({it.parent_slot}); {remedy}"
+        )
+    if verdict.open_cases:
+        lines.append(f"Open cases: {verdict.open_cases:,}. See `ksp conflicts list`.")
+    return lines

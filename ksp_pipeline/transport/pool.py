@@ -1,0 +1,254 @@
+"""JSON-RPC over several endpoints: priority, limits, retries, failover and the genesis check."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from ksp_pipeline.errors import BadData, EndpointError, WrongNetwork
+from ksp_pipeline.raw.delivery import Slot
+from ksp_pipeline.raw.limits import Limiter, Report
+from ksp_pipeline.raw.networks import network_of
+from ksp_pipeline.transport.endpoints import Endpoint
+from ksp_pipeline.transport.health import Health
+from ksp_pipeline.transport.http import Client, Throttled, result_of
+
+T = TypeVar("T")
+
+TRIES = 4
+UNAVAILABLE = "unavailable"
+"""The code of a call that failed because every endpoint it could use is down."""
+
+_FIRST_RETRY = 0.15
+_LANE_POLL = 0.01
+_DENIALS = {"rpc_-32007", "rpc_-32009"}
+_FINAL = _DENIALS | {
+    "too_large",
+    *(f"rpc_{code}" for code in (-32001, -32011, -32015, -32020, -32600, -32601, -32602)),
+}
+"""Asking the same endpoint again would change nothing."""
+
+
+class Answer(NamedTuple, Generic[T]):
+    value: T
+    endpoint: Endpoint
+    """The one that really answered."""
+    reply_bytes: int
+    received_at: float
+
+
+class Pool:
+    """Safe to share between threads. No endpoint's answer is used before its genesis check."""
+
+    def __init__(
+        self,
+        endpoints: Sequence[Endpoint],
+        limiter: Limiter,
+        network: str,
+        genesis_hash: str | None,
+        floors: dict[str, int] | None = None,
+    ) -> None:
+        """Without a genesis hash, the first one seen stands. `floors` is another pool's."""
+        self.endpoints = list(endpoints)
+        self.genesis_hash = genesis_hash
+        self._network = network
+        self._limiter = limiter
+        known = floors or {}
+        self._health = [Health(it, it.id in known, known.get(it.id, 0)) for it in endpoints]
+        self._clients = {endpoint.id: Client(endpoint) for endpoint in endpoints}
+        self._closed = threading.Event()
+
+    def close(self) -> None:
+        """Calls that are waiting fail at once, with the code `stopped`."""
+        self._closed.set()
+        for client in self._clients.values():
+            client.close()
+
+    @property
+    def floors(self) -> dict[str, int]:
+        """The first slot held by each endpoint that has passed the genesis check."""
+        return {it.endpoint.id: it.floor for it in self._health if it.checked}
+
+    def others(self, endpoint_id: str) -> frozenset[str]:
+        """To `avoid`, in a call that only one endpoint may answer."""
+        return frozenset(it.id for it in self.endpoints if it.id != endpoint_id)
+
+    def check(self) -> list[EndpointError]:
+        """Tries each endpoint. Returns why any cannot be used, and raises if none can."""
+        problems = []
+        for health in sorted(self._health, key=lambda it: it.endpoint.priority):
+            try:
+                avoid = self.others(health.endpoint.id)
+                # With one endpoint in hand, a throttled one is checked when it is next needed.
+                floor = self.call(
+                    "getFirstAvailableBlock", [], Slot, avoid=avoid, tries=1, wait=not self.floors
+                )
+                health.floor = floor.value
+            except EndpointError as error:
+                if not health.checked:
+                    problems.append(error)
+        if not self.floors:
+            wrong = all(isinstance(it.error, WrongNetwork) for it in self._health)
+            message = "; ".join(map(str, problems))
+            raise WrongNetwork(message) if wrong else EndpointError(message, UNAVAILABLE)
+        return problems
+
+    def tip(self, at_least: int | None = None) -> int:
+        """The highest finalized slot. Once an endpoint has `at_least`, no other is asked."""
+        tips: dict[str, int] = {}
+        while len(tips) < len(self._health):
+            try:
+                answer = self.call(
+                    "getSlot", [{"commitment": "finalized"}], Slot, avoid=tips, wait=not tips
+                )
+            except EndpointError:
+                if tips:
+                    break
+                raise
+            tips[answer.endpoint.id] = answer.value
+            if at_least is not None and answer.value >= at_least:
+                break
+        return max(tips.values())
+
+    def call(
+        self,
+        method: str,
+        params: list[Any],
+        kind: Any,
+        read: Callable[[Any], T] | None = None,
+        *,
+        slot: int | None = None,
+        avoid: Collection[str] = (),
+        tries: int = TRIES,
+        wait: bool = True,
+    ) -> Answer[Any]:
+        """The result is decoded as a `kind` and handed to `read`, whose BadData fails the try.
+
+        `slot` passes over endpoints whose history starts later. Each endpoint gets `tries`.
+        Without `wait`, an endpoint that is down or cooling is passed over too.
+        """
+        left = {it: tries for it in self._health if it.endpoint.id not in avoid}
+        retry_at = dict.fromkeys(left, 0.0)
+        failures: dict[Health, EndpointError] = {}
+        down = 0
+        while True:
+            now = time.monotonic()
+            for health in list(left):
+                if slot is not None and slot < health.floor:
+                    message = f"its history starts at slot {health.floor}"
+                    failures[health] = EndpointError(message, "below_floor")
+                elif health.error and (health.given_up or (not wait and health.not_before > now)):
+                    failures[health] = health.error
+                    down += 1
+                elif left[health]:
+                    continue
+                del left[health]
+            if not left:
+                raise _failure(failures, all_down=down == len(failures))
+            due = {health: max(health.not_before, retry_at[health]) for health in left}
+            ready = [health for health in left if due[health] <= now]
+            if not ready:
+                self._sleep(min(due.values()) - now)
+            if not (admitted := ready and self._admit(ready)):
+                continue
+            health, lane = admitted
+            try:
+                if health.checked:
+                    return self._exchange(health, lane, method, params, kind, read, slot)
+                self._exchange(health, lane, "getGenesisHash", [], str, self._check_genesis, None)
+                health.checked = True
+            except EndpointError as error:
+                failures[health] = error
+                if (
+                    health.checked
+                    and not isinstance(error, Throttled)
+                    and error.code != "unreachable"
+                ):
+                    retry_at[health] = time.monotonic() + _FIRST_RETRY * 2 ** (tries - left[health])
+                    left[health] = 0 if error.code in _FINAL else left[health] - 1
+
+    def _admit(self, ready: list[Health]) -> tuple[Health, int] | None:
+        """A lane on one of the endpoints of the best priority, or None after a pause."""
+        best = min(health.endpoint.priority for health in ready)
+        peers = [health for health in ready if health.endpoint.priority == best]
+        waits = []
+        for health in sorted(peers, key=lambda it: (it.in_flight, it.turns)):
+            self._sleep(0)
+            lane, wait, cooling = self._limiter.admit(health.endpoint.id, health.endpoint.limits)
+            if lane:
+                health.turns += 1
+                self._closed.wait(wait)
+                return health, lane
+            if cooling:
+                health.cool(wait)
+                return None
+            waits.append(wait)
+        self._sleep(min(waits) + _LANE_POLL * (0.5 + random.random()))
+        return None
+
+    def _exchange(
+        self,
+        health: Health,
+        lane: int,
+        method: str,
+        params: list[Any],
+        kind: Any,
+        read: Callable[[Any], T] | None,
+        slot: int | None,
+    ) -> Answer[Any]:
+        endpoint = health.endpoint
+        started, seconds, size = time.monotonic(), 0.0, 0
+        failed, cool_for, denied = True, 0.0, None
+        health.in_flight += 1
+        try:
+            self._sleep(0)
+            reply = self._clients[endpoint.id].post(method, params)
+            seconds, size, received_at = time.monotonic() - started, len(reply), time.time()
+            try:
+                value = result_of(reply, kind)
+                value = read(value) if read else value
+            except BadData as error:
+                raise EndpointError(str(error), "bad_reply") from None
+            failed = False
+            health.answered()
+            return Answer(value, endpoint, size, received_at)
+        except EndpointError as error:
+            if health.checked and (error.code == "null" or error.code.startswith("rpc_")):
+                health.answered()
+                denied = slot if error.code in _DENIALS and method == "getBlock" else None
+                failed = error.code not in _DENIALS
+            else:
+                cool_for = health.failed(error)
+            raise
+        finally:
+            health.in_flight -= 1
+            report = Report(seconds or time.monotonic() - started, size, failed, cool_for, denied)
+            if not self._closed.is_set():
+                self._limiter.release(endpoint.id, endpoint.limits, lane, report)
+
+    def _check_genesis(self, genesis_hash: str) -> None:
+        if not (genesis_hash.isascii() and genesis_hash.isalnum() and len(genesis_hash) <= 64):
+            raise BadData("its genesis hash is malformed")
+        self.genesis_hash = self.genesis_hash or genesis_hash
+        if genesis_hash != self.genesis_hash:
+            other = network_of(genesis_hash)
+            where = f"{other}, not" if other else "another network than"
+            raise WrongNetwork(
+                f"it is on {where} {self._network} (its genesis hash differs): "
+                "check --network and the endpoint"
+            )
+
+    def _sleep(self, seconds: float) -> None:
+        if self._closed.wait(seconds):
+            raise EndpointError("the request was stopped", "stopped")
+
+
+def _failure(failures: dict[Health, EndpointError], all_down: bool) -> EndpointError:
+    if not failures:
+        return EndpointError("no other endpoint is left to ask", "no_endpoint")
+    message = "; ".join(f"endpoint {it.endpoint.id}: {error}" for it, error in failures.items())
+    codes = {error.code for error in failures.values()}
+    return EndpointError(
+        message, UNAVAILABLE if all_down else codes.pop() if len(codes) == 1 else "failed"
+    )
