@@ -8,7 +8,7 @@ from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.slots import SlotRange, union
 from ksp_pipeline.store.database import Connection
 from ksp_pipeline.store.ranges import multirange_text, range_text
-from ksp_pipeline.store.subjects import Case, Group, Subject, V, group_id
+from ksp_pipeline.store.subjects import BlockVariant, Case, Group, Subject, V, Variant, group_id
 
 ENGINE = "ksp"
 """The actor in the history of what no person decided."""
@@ -84,7 +84,13 @@ class Journal:
         subject.case = Case(id_, before.revision + 1 if before else 1, open_, held)
         self.touched.update((it.slot, it.slot) for it in subject.variants)
 
-    def note(self, subject: Subject[Any], action: str, author: Author, previous: V | None) -> None:
+    def note(
+        self,
+        subject: Subject[Any],
+        action: str,
+        author: Author,
+        previous: Variant | BlockVariant | None,
+    ) -> None:
         """One line of history. `previous` is the canonical before it."""
         chosen = subject.canonical
         assert chosen
