@@ -6,6 +6,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from ksp_pipeline.errors import CorruptSegment, KspError
+from ksp_pipeline.ingest.allocator import keep_freed_memory
 from ksp_pipeline.ingest.tasks import Committed, Context, Outcome, Task
 from ksp_pipeline.raw.delivery import Delivery
 from ksp_pipeline.store.convergence import Stored
@@ -19,6 +20,7 @@ class Pipeline:
     """The caller bounds memory, by the number of tasks that it leaves outstanding."""
 
     def __init__(self, store: Store, context: Context, threads: int) -> None:
+        keep_freed_memory()
         self._store = store
         self._context = context
         self._most_threads = threads

@@ -1,8 +1,9 @@
 """Segments: many transactions of one slot, compressed together.
 
-The body is two little-endian u32 a member (the sizes of its two parts), then for each member its
-wire bytes less the first signature, and the rest of its canonical bytes. Signatures lie beside the
-body, where SQL can read them. The digest is the SHA-256 of the signatures and the body.
+The body holds every member's wire bytes less the first signature, then every member's remaining
+canonical bytes; binary and text compress better apart. The size of each of these parts comes
+first, as a little-endian u32. Signatures lie beside the body, where SQL can read them. The digest
+is the SHA-256 of the signatures and the body.
 """
 
 import hashlib
@@ -31,7 +32,8 @@ class Segment:
         for member in members:
             wire = member.wire
             start = signature_offset(wire, len(wire))
-            parts += (wire[:start] + wire[start + SIGNATURE_SIZE :], member.rest)
+            parts.append(wire[:start] + wire[start + SIGNATURE_SIZE :])
+        parts += [member.rest for member in members]
         self.signatures = b"".join([member.signature for member in members])
         self._body = b"".join([struct.pack(f"<{len(parts)}I", *map(len, parts)), *parts])
         self.digest = _digest(self.signatures, self._body)
@@ -71,11 +73,12 @@ class Members:
         return len(self._bounds) // 2
 
     def __getitem__(self, position: int) -> Content:
-        start, middle, end = self._bounds[2 * position : 2 * position + 3]
+        bounds, later = self._bounds, position + len(self)
         signature = self._signatures[SIGNATURE_SIZE * position : SIGNATURE_SIZE * (position + 1)]
-        unsigned = self._body[start:middle]
+        unsigned = self._body[bounds[position] : bounds[position + 1]]
         at = signature_offset(unsigned, len(unsigned) + SIGNATURE_SIZE)
-        return Content(signature, unsigned[:at] + signature + unsigned[at:], self._body[middle:end])
+        rest = self._body[bounds[later] : bounds[later + 1]]
+        return Content(signature, unsigned[:at] + signature + unsigned[at:], rest)
 
     def __iter__(self) -> Iterator[Content]:
         return map(self.__getitem__, range(len(self)))
