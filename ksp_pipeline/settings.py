@@ -38,6 +38,11 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     rpc: list[str] = []
     """Bare URLs, or ids of `endpoints`, in order of priority. With any, only these are used."""
     endpoints: list[Endpoint] = []
+    concurrent_runs: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 2
+    code_locations: list[str] = []
+    """Python files or modules with Dagster definitions, which `ksp up` loads beside its own."""
+    broker_url: str | None = None
+    desk_url: str = "http://127.0.0.1:3001"
 
     def __repr__(self) -> str:
         return f"Settings({self.home})"

@@ -17,6 +17,7 @@ from ksp_pipeline.store.decisions import Decisions
 from ksp_pipeline.store.details import Detail, read_detail
 from ksp_pipeline.store.migrations import migrate
 from ksp_pipeline.store.reads import Reads
+from ksp_pipeline.store.runs import Runs
 from ksp_pipeline.store.segments import Locator
 from ksp_pipeline.store.subjects import Target
 from ksp_pipeline.store.throttle import Throttle
@@ -56,6 +57,7 @@ class Store:
         self.coverage = Coverage(database, locator, self.cases)
         self.decisions = Decisions(database, locator, self.cases)
         self.reads = Reads(database, locator)
+        self.runs = Runs(database)
 
     def __enter__(self) -> Self:
         return self
