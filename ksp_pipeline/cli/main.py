@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ksp_pipeline.cli import backfill, status, tx
+from ksp_pipeline.cli import backfill, export, status, tx
 from ksp_pipeline.cli.output import note
 from ksp_pipeline.errors import KspError, UsageError, WrongNetwork
 
@@ -22,6 +22,7 @@ app = typer.Typer(
 app.command()(backfill.backfill)
 app.command()(status.status)
 app.command()(tx.tx)
+app.command()(export.export)
 
 
 def main() -> None:

@@ -16,6 +16,8 @@ LEGACY = -1
 """Stands for `"legacy"` where a version is a number."""
 
 OMITTED: Final = msgspec.UNSET
+_BEFORE_WIRE = b'{"transaction":["'
+_AFTER_WIRE = b'","base64"]'
 _U32 = 2**32
 _U64 = 2**64
 _VERSIONS: dict[Any, tuple[bytes, int | None]] = {
@@ -55,7 +57,15 @@ class RawTransaction(Content, gc=False):
 
 
 def payload(wire: bytes, rest: bytes) -> bytes:
-    return b'{"transaction":["%b","base64"]%b' % (b64encode(wire), rest)
+    return b"".join((_BEFORE_WIRE, b64encode(wire), _AFTER_WIRE, rest))
+
+
+def payload_lines(contents: list[Content]) -> bytes:
+    """One payload a line, each copied only once."""
+    parts = [_BEFORE_WIRE, b"", _AFTER_WIRE, b"", b"\n"] * len(contents)
+    parts[1::5] = [b64encode(it.wire) for it in contents]
+    parts[3::5] = [it.rest for it in contents]
+    return b"".join(parts)
 
 
 def canonicalize(entry: Any, index: int | None = None) -> RawTransaction:

@@ -81,7 +81,13 @@ class Members:
         return Content(signature, unsigned[:at] + signature + unsigned[at:], rest)
 
     def __iter__(self) -> Iterator[Content]:
-        return map(self.__getitem__, range(len(self)))
+        parts = [self._body[start:end] for start, end in pairwise(self._bounds)]
+        signatures = struct.iter_unpack(f"{SIGNATURE_SIZE}s", self._signatures)
+        for (signature,), unsigned, rest in zip(
+            signatures, parts, parts[len(self) :], strict=False
+        ):
+            at = signature_offset(unsigned, len(unsigned) + SIGNATURE_SIZE)
+            yield Content(signature, signature.join((unsigned[:at], unsigned[at:])), rest)
 
 
 def _digest(signatures: bytes, body: bytes) -> bytes:

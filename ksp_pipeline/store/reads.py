@@ -1,19 +1,16 @@
 """Canonical transactions and blocks."""
 
 from collections.abc import Iterator
-from itertools import groupby
-from operator import itemgetter
 from typing import NamedTuple
 
 from ksp_pipeline.raw.canonical import Content
 from ksp_pipeline.raw.delivery import Block
+from ksp_pipeline.raw.scope import ALL, Scope
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.database import Database
-from ksp_pipeline.store.segments import Locator, read_members, unpack
+from ksp_pipeline.store.pages import Holes, Page, read_holes, read_page
+from ksp_pipeline.store.segments import Locator, read_members
 from ksp_pipeline.store.slot_state import BLOCK_COLUMNS, block_of
-
-_PAGE_SEGMENTS = 32
-_UNKNOWN_INDEX = 2**32
 
 
 class StoredTransaction(NamedTuple):
@@ -58,41 +55,38 @@ class Reads:
 
     def scan(self, slots: SlotRange, *, check_digests: bool = False) -> Iterator[StoredSlot]:
         """The slots that hold transactions, in order and in bounded memory."""
+        for page in self.pages(slots):
+            for it in page.unpacked(check_digests=check_digests):
+                yield StoredSlot(it.slot, it.block_time, it.contents)
+
+    def pages(self, slots: SlotRange, scope: Scope = ALL) -> Iterator[Page]:
+        """They tile the range. The scope decides their holes, and filters nothing."""
+        while slots.first <= slots.last:
+            with self._database.snapshot() as connection:
+                page = read_page(connection, slots, scope)
+            yield page
+            slots = SlotRange(page.slots.last + 1, slots.last)
+
+    def holes(self, slots: SlotRange, scope: Scope = ALL, *, count_blocks: bool = True) -> Holes:
+        with self._database.connection() as connection:
+            return read_holes(connection, slots, scope, count_blocks=count_blocks)
+
+    def pieces(self, slots: SlotRange, width: int) -> Iterator[tuple[SlotRange, bool]]:
+        """The range, cut at multiples of `width`, and whether each piece holds transactions.
+
+        Pieces that hold none are joined, so an endless range costs no more than its data.
+        """
         first = slots.first
         while first <= slots.last:
-            with self._database.snapshot() as connection:
-                ahead = connection.execute(
-                    """select slot from segment where slot between %s and %s
-                       order by slot offset %s limit 1""",
-                    (first, slots.last, _PAGE_SEGMENTS),
-                ).fetchone()
-                page = first, ahead[0] if ahead else slots.last
-                rows = connection.execute(
-                    """select slot, slot_time(slot), first_number, indexes, signatures, body, digest
-                       from segment where slot between %s and %s order by slot, first_number""",
-                    page,
-                    binary=True,
-                ).fetchall()
-                hidden = set(
-                    connection.execute(
-                        """select slot, number from variant
-                           where slot between %s and %s and (sidelined or not canonical)""",
-                        page,
-                    )
-                )
-            for (slot, block_time), segments in groupby(rows, itemgetter(0, 1)):
-                indexed = []
-                for _, _, start, indexes, signatures, body, digest in segments:
-                    members = unpack(slot, signatures, body, digest if check_digests else None)
-                    indexed += [
-                        (_UNKNOWN_INDEX if index is None else index, members[position])
-                        for position, index in enumerate(indexes)
-                        if (slot, start + position) not in hidden
-                    ]
-                if indexed:
-                    indexed.sort(key=lambda it: (it[0], it[1].signature))
-                    yield StoredSlot(slot, block_time, [content for _, content in indexed])
-            first = page[1] + 1
+            ((held,),) = self._database.rows(
+                "select min(slot) from segment where slot between %s and %s", (first, slots.last)
+            )
+            start = slots.last + 1 if held is None else max(first, held - held % width)
+            if start > first:
+                yield SlotRange(first, start - 1), False
+            first = start - start % width + width
+            if held is not None:
+                yield SlotRange(start, min(first - 1, slots.last)), True
 
     def blocks(self, slots: SlotRange, limit: int) -> list[StoredBlock]:
         """The first canonical blocks of a range."""

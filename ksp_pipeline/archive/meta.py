@@ -1,0 +1,155 @@
+"""The typed parts of a transaction's open meta.
+
+A field that does not have Agave's shape is left out whole and named in `unread`: nothing is
+coerced, and the canonical bytes still hold it.
+"""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from ksp_pipeline.raw.canonical import Content
+from ksp_pipeline.raw.jsontext import dumps, loads
+
+T = TypeVar("T")
+
+_U8 = Annotated[int, msgspec.Meta(ge=0, le=255)]
+_U32 = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+# msgspec takes no bound past 2**63, so the upper one is checked after decoding.
+_U64 = Annotated[int, msgspec.Meta(ge=0)]
+_NOT_RECORDED = msgspec.Raw()
+
+
+class _Camel(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class Loaded(_Camel):
+    writable: list[str]
+    readonly: list[str]
+
+
+class TokenAmount(_Camel):
+    amount: str
+    decimals: _U8
+
+    def __post_init__(self) -> None:
+        if not (self.amount.isascii() and self.amount.isdigit()) or int(self.amount) >> 64:
+            raise ValueError
+
+
+class TokenBalance(_Camel):
+    account_index: _U8
+    mint: str
+    ui_token_amount: TokenAmount
+    owner: str | None = None
+    program_id: str | None = None
+
+
+class InnerInstruction(_Camel):
+    program_id_index: _U8
+    accounts: list[_U8]
+    data: str
+    stack_height: _U32 | None = None
+
+
+class InnerGroup(_Camel):
+    index: _U8
+    instructions: list[InnerInstruction]
+
+
+class Meta(_Camel):
+    """None is "not recorded"."""
+
+    err: msgspec.Raw = _NOT_RECORDED
+    fee: _U64 | None = None
+    compute_units_consumed: _U64 | None = None
+    cost_units: _U64 | None = None
+    loaded_addresses: Loaded | None = None
+    log_messages: list[str] | None = None
+    pre_balances: list[_U64] | None = None
+    post_balances: list[_U64] | None = None
+    pre_token_balances: list[TokenBalance] | None = None
+    post_token_balances: list[TokenBalance] | None = None
+
+    def __post_init__(self) -> None:
+        # A sum under the limit clears every term at once.
+        numbers = self.pre_balances, self.post_balances
+        units = (self.fee or 0) | (self.compute_units_consumed or 0) | (self.cost_units or 0)
+        if (units | sum(numbers[0] or ()) | sum(numbers[1] or ())) >> 64 and (
+            units >> 64 or any(max(it) >> 64 for it in numbers if it)
+        ):
+            raise ValueError
+
+    @property
+    def error(self) -> str | None:
+        """As JSON."""
+        text = bytes(self.err)
+        return None if text in (b"", b"null") else text.decode()
+
+    @property
+    def success(self) -> bool | None:
+        return bytes(self.err) == b"null" if len(self.err) else None
+
+
+class FullMeta(Meta):
+    inner_instructions: list[InnerGroup] | None = None
+
+
+class Record(_Camel):
+    meta: Meta | None = None
+    version: Literal["legacy"] | int | None = None
+    transaction_index: int | None = None
+    unread: list[str] | None = None
+
+
+class FullRecord(Record):
+    meta: FullMeta | None = None
+
+
+class _OnlyLoaded(_Camel):
+    loaded_addresses: Any = None
+
+
+class _Outline(_Camel):
+    meta: _OnlyLoaded | None = None
+
+
+_RECORD = msgspec.json.Decoder(Record)
+_FULL_RECORD = msgspec.json.Decoder(FullRecord)
+_OUTLINE = msgspec.json.Decoder(_Outline)
+
+
+def read_record(content: Content) -> Record:
+    return _read(content, _RECORD)
+
+
+def read_full_record(content: Content) -> FullRecord:
+    """With the inner instructions, which cost as much as all the rest."""
+    return _read(content, _FULL_RECORD)
+
+
+def loaded_addresses(content: Content) -> Any:
+    """As stored, whatever its shape."""
+    meta = _OUTLINE.decode(_document(content)).meta
+    return meta and meta.loaded_addresses
+
+
+def _document(content: Content) -> bytes:
+    return b'{"":0' + content.rest
+
+
+def _read(content: Content, decoder: msgspec.json.Decoder[T]) -> T:
+    document = _document(content)
+    try:
+        return decoder.decode(document)
+    except msgspec.ValidationError:
+        fields = loads(document)
+    unread = []
+    for key, value in list(fields["meta"].items()):
+        try:
+            decoder.decode(dumps({"meta": {key: value}}))
+        except msgspec.ValidationError:
+            unread.append(key)
+            del fields["meta"][key]
+    return decoder.decode(dumps({**fields, "unread": unread}))
