@@ -42,6 +42,8 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     code_locations: list[str] = []
     """Python files or modules with Dagster definitions, which `ksp up` loads beside its own."""
     broker_url: str | None = None
+    max_lag_seconds: Annotated[float, msgspec.Meta(gt=0)] = 120
+    """/health fails once the live worker is further behind."""
     desk_url: str = "http://127.0.0.1:3001"
 
     def __repr__(self) -> str:

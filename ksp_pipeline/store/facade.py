@@ -14,11 +14,15 @@ from ksp_pipeline.store.convergence import Stored, converge, prepare
 from ksp_pipeline.store.coverage import Coverage
 from ksp_pipeline.store.database import Database
 from ksp_pipeline.store.decisions import Decisions
+from ksp_pipeline.store.derived import Derived
 from ksp_pipeline.store.details import Detail, read_detail
 from ksp_pipeline.store.migrations import migrate
+from ksp_pipeline.store.overview import Overview
+from ksp_pipeline.store.postings import Postings
 from ksp_pipeline.store.reads import Reads
 from ksp_pipeline.store.runs import Runs
 from ksp_pipeline.store.segments import Locator
+from ksp_pipeline.store.served import Served
 from ksp_pipeline.store.subjects import Target
 from ksp_pipeline.store.throttle import Throttle
 from ksp_pipeline.store.writing import run_write
@@ -56,7 +60,11 @@ class Store:
         self.cases = Cases(database, locator)
         self.coverage = Coverage(database, locator, self.cases)
         self.decisions = Decisions(database, locator, self.cases)
+        self.overview = Overview(database)
         self.reads = Reads(database, locator)
+        self.served = Served(database, locator)
+        self.derived = Derived(database)
+        self.postings = Postings(database)
         self.runs = Runs(database)
 
     def __enter__(self) -> Self:

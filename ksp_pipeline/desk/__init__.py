@@ -1,0 +1,1 @@
+"""The Store Desk: pages, the JSON-RPC read endpoint, metrics and health."""

@@ -1,0 +1,1 @@
+"""The pages: plain HTML and forms, with no script."""

@@ -1,0 +1,1 @@
+"""Solana's JSON-RPC read methods, answered from the Store."""
