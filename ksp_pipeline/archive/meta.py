@@ -135,6 +135,14 @@ def loaded_addresses(content: Content) -> Any:
     return meta and meta.loaded_addresses
 
 
+def read_loaded(content: Content) -> Loaded | None:
+    """None where they are not recorded, or have another shape."""
+    try:
+        return msgspec.convert(loaded_addresses(content), Loaded)
+    except msgspec.ValidationError:
+        return None
+
+
 def _document(content: Content) -> bytes:
     return b'{"":0' + content.rest
 

@@ -10,7 +10,8 @@ from ksp_pipeline.raw.canonical import Content
 from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.facade import Store
-from ksp_pipeline.store.pages import Holes, NumberedSlot
+from ksp_pipeline.store.pages import Holes, NumberedSlot, Page
+from ksp_pipeline.store.postings import Unindexed
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ class Selection(NamedTuple):
 
 def select(store: Store, slots: SlotRange, scope: Scope) -> Iterator[Selection]:
     """The selections tile the range, and each is of one moment."""
-    for page in ahead(store.reads.pages(slots, scope)):
+    for page in ahead(_pages(store, slots, scope)):
         stored = [_narrowed(it, scope) if scope.filtered else it for it in page.unpacked()]
         yield Selection(page.slots, page.sequence, page.holes, [it for it in stored if it.contents])
 
@@ -48,6 +49,14 @@ def ahead(items: Iterator[T]) -> Iterator[T]:
         while (item := coming.result()) is not None:
             coming = thread.submit(next, items, None)
             yield item
+
+
+def _pages(store: Store, slots: SlotRange, scope: Scope) -> Iterator[Page]:
+    """Through the address index wherever it is fresh, and by a scan everywhere else."""
+    while slots.first <= slots.last:
+        page = store.postings.page(slots, scope) if scope.accounts else Unindexed(slots)
+        yield from store.reads.pages(page.slots, scope) if isinstance(page, Unindexed) else [page]
+        slots = slots._replace(first=page.slots.last + 1)
 
 
 def _narrowed(stored: NumberedSlot, scope: Scope) -> NumberedSlot:

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ksp_pipeline.errors import UsageError
-
 if TYPE_CHECKING:
     from ksp_pipeline.raw.slots import SlotRange
     from ksp_pipeline.settings import Settings
@@ -43,12 +41,4 @@ def settings_with(**options: Any) -> Settings:
 
 
 def stored_range(store: Store, text: str) -> SlotRange:
-    """For commands that ask no endpoint, `last:N` counts back from the newest stored slot."""
-    from ksp_pipeline.raw.slots import parse_range
-
-    def newest() -> int:
-        if not (extent := store.reads.extent()):
-            raise UsageError("nothing is stored yet, so last:N has no end")
-        return extent.last
-
-    return parse_range(text, store.network, newest)
+    return store.reads.range(text, store.network)

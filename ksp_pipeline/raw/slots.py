@@ -1,6 +1,7 @@
 """Slot ranges: how people write them, and arithmetic on lists of them."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -68,6 +69,24 @@ def union(ranges: Iterable[tuple[int, int]]) -> list[SlotRange]:
         elif first <= last:
             joined.append(SlotRange(first, last))
     return joined
+
+
+def subtract(ranges: list[SlotRange], others: list[SlotRange]) -> list[SlotRange]:
+    """Both are as `union` gives them."""
+    ends = [-1, *(it.last for it in others)]
+    starts = [*(it.first for it in others), 2 * MAX_SLOT]
+    between = union((end + 1, start - 1) for end, start in zip(ends, starts, strict=True))
+    return intersect(ranges, between)
+
+
+def intersect(ranges: list[SlotRange], others: list[SlotRange]) -> list[SlotRange]:
+    """Both are as `union` gives them."""
+    common = []
+    for first, last in ranges:
+        start = bisect_left(others, first, key=lambda it: it.last)
+        end = bisect_right(others, last, key=lambda it: it.first)
+        common += [SlotRange(max(first, it.first), min(last, it.last)) for it in others[start:end]]
+    return common
 
 
 def total(ranges: Iterable[SlotRange]) -> int:

@@ -53,6 +53,12 @@ def account_keys(wire: bytes) -> list[bytes]:
     return [wire[at : at + KEY_SIZE] for at in range(start, end, KEY_SIZE)]
 
 
+def key_bytes(wire: bytes) -> bytes:
+    """The same keys, end to end."""
+    start, end = _keys(wire)
+    return wire[start:end]
+
+
 def loads_addresses(wire: bytes) -> bool:
     """Whether the message names accounts through lookup tables."""
     if wire[0] == _V1 or wire[1 + SIGNATURE_SIZE * wire[0]] != _V0:

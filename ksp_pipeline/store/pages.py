@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 from ksp_pipeline.raw.canonical import Content
 from ksp_pipeline.raw.scope import Scope
-from ksp_pipeline.raw.slots import SlotRange, describe, union
+from ksp_pipeline.raw.slots import SlotRange, describe, intersect, union
 from ksp_pipeline.store.database import Connection
 from ksp_pipeline.store.ranges import range_text, ranges_of
 from ksp_pipeline.store.segments import Place, unpack
 
 _PAGE_MEMBERS = 4096
 _PAGE_SEGMENTS = 1024
-_UNKNOWN_INDEX = 2**32
+UNKNOWN_INDEX = 2**32
+SEGMENT_COLUMNS = "slot, slot_time(slot), first_number, indexes, signatures, body, digest"
 
 # A filtered block has no count of its own: its fullest delivery stands in.
 _SHORT = """
@@ -44,8 +45,11 @@ class Holes:
 
     @classmethod
     def joined(cls, parts: Iterable["Holes"]) -> "Holes":
-        kinds = zip(*((it.gaps, it.pruned, it.short, it.attested) for it in parts), strict=True)
+        kinds = zip(*(vars(it).values() for it in parts), strict=True)
         return cls(*(union(run for runs in kind for run in runs) for kind in kinds))
+
+    def within(self, *slots: SlotRange) -> "Holes":
+        return Holes(*(intersect(runs, union(slots)) for runs in vars(self).values()))
 
     @property
     def missing(self) -> list[SlotRange]:
@@ -82,9 +86,16 @@ class Page:
     _segments: list[tuple[Any, ...]]
     _hidden: set[Place]
 
-    def unpacked(self, *, check_digests: bool = False) -> Iterator[NumberedSlot]:
+    @property
+    def empty(self) -> bool:
+        return not self._segments
+
+    def unpacked(
+        self, *, check_digests: bool = False, newest_first: bool = False
+    ) -> Iterator[NumberedSlot]:
         """The slots that hold transactions, whatever the scope."""
-        for (slot, block_time), segments in groupby(self._segments, itemgetter(0, 1)):
+        rows = sorted(self._segments, key=itemgetter(0), reverse=newest_first)
+        for (slot, block_time), segments in groupby(rows, itemgetter(0, 1)):
             contents: list[Content] = []
             numbers: list[int] = []
             indexes: list[int] = []
@@ -95,7 +106,7 @@ class Page:
             # A block delivered whole, and never contradicted, is already in order.
             if self._hidden or indexes != list(range(len(indexes))):
                 order = sorted(
-                    (_UNKNOWN_INDEX if index is None else index, contents[at].signature, at)
+                    (UNKNOWN_INDEX if index is None else index, contents[at].signature, at)
                     for at, index in enumerate(indexes)
                     if (slot, numbers[at]) not in self._hidden
                 )
@@ -119,8 +130,8 @@ def read_page(connection: Connection, slots: SlotRange, scope: Scope) -> Page:
     )
     page = SlotRange(slots.first, last)
     segments = connection.execute(
-        """select slot, slot_time(slot), first_number, indexes, signatures, body, digest
-           from segment where slot between %s and %s order by slot, first_number""",
+        f"""select {SEGMENT_COLUMNS} from segment
+            where slot between %s and %s order by slot, first_number""",
         page,
         binary=True,
     ).fetchall()

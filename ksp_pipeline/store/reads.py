@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ksp_pipeline.errors import UsageError
 from ksp_pipeline.raw.canonical import Content
 from ksp_pipeline.raw.delivery import Block
 from ksp_pipeline.raw.scope import ALL, Scope
-from ksp_pipeline.raw.slots import SlotRange
+from ksp_pipeline.raw.slots import SlotRange, parse_range
 from ksp_pipeline.store.database import Database
 from ksp_pipeline.store.pages import Holes, Page, read_holes, read_page
+from ksp_pipeline.store.ranges import multirange_text, ranges_of
 from ksp_pipeline.store.segments import Locator, read_members
 from ksp_pipeline.store.slot_state import BLOCK_COLUMNS, block_of
 
@@ -37,6 +39,8 @@ class Reads:
     def __init__(self, database: Database, locator: Locator) -> None:
         self._database = database
         self._locator = locator
+        self.archive_id = locator.key(b"archive").to_bytes(8, signed=True).hex()
+        """Tells one archive's change feed from another's."""
 
     def transaction(self, signature: bytes) -> StoredTransaction | None:
         with self._database.connection() as connection:
@@ -87,6 +91,36 @@ class Reads:
             first = start - start % width + width
             if held is not None:
                 yield SlotRange(start, min(first - 1, slots.last)), True
+
+    def changed(self, after: int, slots: list[SlotRange]) -> bool:
+        """Whether the feed names any of these slots since that sequence."""
+        query = "select from change where sequence > %s and slots && %s::int8multirange limit 1"
+        return bool(self._database.rows(query, (after, multirange_text(slots))))
+
+    def known(self) -> list[SlotRange]:
+        """The slots that were asked for, or that anything was delivered in."""
+        ((runs,),) = self._database.rows(
+            """with spanned as materialized (
+                   select coalesce(range_agg(int8range(first_slot, last_slot, '[]')), '{}') as runs
+                   from span)
+               select runs + coalesce((
+                   select range_agg(int8range(slot, slot, '[]'))
+                   from unnest(int8multirange(int8range(0, null)) - runs) rest join delivery
+                   on slot >= lower(rest) and slot < coalesce(upper(rest), 9223372036854775807)
+                   where block_hash is null), '{}')
+               from spanned"""
+        )
+        return ranges_of(runs)
+
+    def range(self, text: str, network: str) -> SlotRange:
+        """For readers, who ask no endpoint, `last:N` counts back from the newest stored slot."""
+
+        def newest() -> int:
+            if not (extent := self.extent()):
+                raise UsageError("nothing is stored yet, so last:N has no end")
+            return extent.last
+
+        return parse_range(text, network, newest)
 
     def blocks(self, slots: SlotRange, limit: int) -> list[StoredBlock]:
         """The first canonical blocks of a range."""
