@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ksp_pipeline.cli import backfill, export, index, serve, status, tx
+from ksp_pipeline.cli import backfill, conflicts, export, index, serve, status, tx
 from ksp_pipeline.cli.output import note
 from ksp_pipeline.errors import KspError, UsageError, WrongNetwork
 
@@ -22,6 +22,7 @@ app = typer.Typer(
 app.command()(backfill.backfill)
 app.command()(status.status)
 app.command()(tx.tx)
+app.add_typer(conflicts.app, name="conflicts")
 app.command()(serve.serve)
 app.command()(export.export)
 app.add_typer(index.app, name="index")

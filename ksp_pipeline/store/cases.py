@@ -147,6 +147,11 @@ class Cases:
         )
         return [CaseGroup(*row) for row in rows]
 
+    def now(self) -> datetime:
+        """On the clock that dates cases."""
+        moment: datetime = self._database.rows("select now()")[0][0]
+        return moment
+
     def count_open(self, slots: SlotRange) -> int:
         return sum(group.open_cases for group in self.groups(CaseFilter(slots=slots)))
 

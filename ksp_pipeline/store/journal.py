@@ -1,9 +1,11 @@
 """What a write transaction changes beside the data: cases, history, coverage, totals, the feed."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from ksp_pipeline.errors import UsageError
 from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.slots import SlotRange, union
 from ksp_pipeline.store.database import Connection
@@ -13,6 +15,7 @@ from ksp_pipeline.store.subjects import BlockVariant, Case, Group, Subject, V, V
 ENGINE = "ksp"
 """The actor in the history of what no person decided."""
 
+_LONGEST_REASON = 2_000
 _TOTALS = (
     "transactions",
     "blocks",
@@ -49,6 +52,13 @@ _HISTORY_COLUMNS = {
 class Author:
     actor: str
     reason: str = ""
+
+    def __post_init__(self) -> None:
+        for text in (self.actor, self.reason):
+            if len(text) > _LONGEST_REASON or re.search(r"[\x00\ud800-\udfff]", text):
+                raise UsageError(
+                    f"a name or reason is text of at most {_LONGEST_REASON:,} characters"
+                )
 
 
 class Journal:

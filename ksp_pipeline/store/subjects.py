@@ -11,6 +11,7 @@ from ksp_pipeline.errors import NotFound, UsageError
 from ksp_pipeline.raw.canonical import Content
 from ksp_pipeline.raw.comparison import Comparison, compare, compare_blocks
 from ksp_pipeline.raw.delivery import Block
+from ksp_pipeline.raw.wire import parse_signature, signature_text
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -58,6 +59,15 @@ class BlockVariant(_Standing):
 V = TypeVar("V", Variant, BlockVariant)
 Target = bytes | int
 """A transaction's signature, or a block's slot."""
+
+
+def parse_target(text: str) -> Target:
+    slot = re.fullmatch(r"\s*([0-9]{1,18})\s*", text)
+    return int(slot[1]) if slot else parse_signature(text)
+
+
+def target_text(target: Target) -> str:
+    return str(target) if isinstance(target, int) else signature_text(target)
 
 
 def pick(variants: Sequence[V], hash_: str, slot: int | None = None) -> V:
