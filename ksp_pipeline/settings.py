@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from ksp_pipeline.backfill.policy import RepairPolicy
 from ksp_pipeline.errors import UsageError
 from ksp_pipeline.raw.networks import NETWORKS, network_name
 from ksp_pipeline.raw.scope import Scope
@@ -38,6 +39,7 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     rpc: list[str] = []
     """Bare URLs, or ids of `endpoints`, in order of priority. With any, only these are used."""
     endpoints: list[Endpoint] = []
+    repair: RepairPolicy = RepairPolicy()
     concurrent_runs: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 2
     code_locations: list[str] = []
     """Python files or modules with Dagster definitions, which `ksp up` loads beside its own."""

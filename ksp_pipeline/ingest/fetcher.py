@@ -40,6 +40,8 @@ class Progress:
     new_transactions: int = 0
     new_variants: int = 0
     reply_bytes: int = 0
+    paused: str | None = None
+    """Why nothing is being written."""
 
     @property
     def seconds(self) -> float:
@@ -161,7 +163,9 @@ class Fetcher:
             try:
                 task, future = done.get(timeout=_TICK)
             except Empty:
+                self.progress.paused = self.store.disk.pause()
                 continue
+            self.progress.paused = None
             outcome = future.result()
             if isinstance(outcome, StoreUnavailable):
                 store_down_since = store_down_since or time.monotonic()

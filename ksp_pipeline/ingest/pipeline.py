@@ -78,7 +78,9 @@ class Pipeline:
     def _commit(self, batch: list[_Produced]) -> None:
         try:
             everything = [delivery for _, deliveries in batch for delivery in deliveries]
-            stored = iter(self._store.commit(everything) if everything else ())
+            stored = iter(
+                self._store.commit(everything, lambda: self._closed) if everything else ()
+            )
         except Exception as error:
             for produced in batch:
                 if isinstance(error, CorruptSegment) and len(batch) > 1:

@@ -1,6 +1,6 @@
 """The Store: the only way in and out of Postgres."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from psycopg import errors
@@ -9,6 +9,7 @@ from ksp_pipeline.errors import StoreError, UsageError, WrongNetwork
 from ksp_pipeline.raw.delivery import Delivery
 from ksp_pipeline.raw.networks import DEFAULT_NETWORK, NETWORKS
 from ksp_pipeline.store.activity import Activity
+from ksp_pipeline.store.campaigns import Campaigns
 from ksp_pipeline.store.cases import Cases
 from ksp_pipeline.store.convergence import Stored, converge, prepare
 from ksp_pipeline.store.coverage import Coverage
@@ -16,10 +17,12 @@ from ksp_pipeline.store.database import Database
 from ksp_pipeline.store.decisions import Decisions
 from ksp_pipeline.store.derived import Derived
 from ksp_pipeline.store.details import Detail, read_detail
+from ksp_pipeline.store.disk import Disk
 from ksp_pipeline.store.migrations import migrate
 from ksp_pipeline.store.overview import Overview
 from ksp_pipeline.store.postings import Postings
 from ksp_pipeline.store.reads import Reads
+from ksp_pipeline.store.repairs import Repairs
 from ksp_pipeline.store.runs import Runs
 from ksp_pipeline.store.segments import Locator
 from ksp_pipeline.store.served import Served
@@ -57,6 +60,9 @@ class Store:
         self._partitions: set[int] = set()
         self._locator = locator = Locator(secret)
         self.activity = Activity(database)
+        self.campaigns = Campaigns(database)
+        self.disk = Disk(url)
+        self.repairs = Repairs(database)
         self.cases = Cases(database, locator)
         self.coverage = Coverage(database, locator, self.cases)
         self.decisions = Decisions(database, locator, self.cases)
@@ -99,8 +105,14 @@ class Store:
             )
         return int(self._width)
 
-    def commit(self, deliveries: Sequence[Delivery]) -> list[Stored]:
-        """Stores all of them or none, with their coverage. Committing them again adds nothing."""
+    def commit(
+        self, deliveries: Sequence[Delivery], stopped: Callable[[], bool] = lambda: False
+    ) -> list[Stored]:
+        """Stores all of them or none, with their coverage. Committing them again adds nothing.
+
+        While the private cluster's disk is nearly full it waits, for room or until `stopped`.
+        """
+        self.disk.wait_for_room(stopped)
         batch = list(map(prepare, deliveries))
         slots = [delivery.slot for delivery in deliveries if delivery.transactions]
 

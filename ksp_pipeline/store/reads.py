@@ -1,6 +1,6 @@
 """Canonical transactions and blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ksp_pipeline.errors import UsageError
@@ -56,6 +56,23 @@ class Reads:
         return (
             StoredTransaction(slot, block_time, content) if content.signature == signature else None
         )
+
+    def slots_of(self, signatures: Iterable[bytes]) -> dict[bytes, int]:
+        """The slot that each was first stored in, if it is stored. It unpacks no segment."""
+        by_key = {self._locator.key(it): it for it in signatures}
+        query = "select distinct slot from locator where key = any(%b::int8[])"
+        if not (slots := [slot for (slot,) in self._database.rows(query, (list(by_key),))]):
+            return {}
+        rows = self._database.rows(
+            """select key, l.slot, substr(signatures, (number - first_number) * 64 + 1, 64)
+               from locator l join segment s on s.slot = l.slot
+                    and number >= first_number and number < first_number + member_count
+               where key = any(%b::int8[]) and s.slot = any(%b::int8[]) and not exists (
+                   select from variant v
+                   where (v.slot, v.number) = (l.slot, l.number) and sidelined)""",
+            (list(by_key), slots),
+        )
+        return {found: slot for key, slot, found in rows if by_key[key] == found}
 
     def scan(self, slots: SlotRange, *, check_digests: bool = False) -> Iterator[StoredSlot]:
         """The slots that hold transactions, in order and in bounded memory."""

@@ -1,0 +1,8 @@
+"""Bounded campaigns, and the repair of gaps.
+
+request.Request      what a campaign fetches; JSON-safe, with no URL
+campaign.run_campaign, campaign.stored_request   -> result.Result
+repair.repair, repair.due_gaps
+estimate.estimate    a dry run
+inventory.inventory  what each endpoint can do
+"""
