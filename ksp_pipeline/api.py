@@ -108,17 +108,16 @@ class Scan:
         return Holes.joined(self._seen)
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
-        """A few thousand transactions at a time."""
-        from ksp_pipeline.archive.columns import record_batch
+        """About a thousand transactions at a time."""
+        from ksp_pipeline.archive.columns import tables
 
         met = []
         for run in self._runs:
-            for page in select(self._store, run, self._scope):
-                self._require(page.holes)
-                met.append(page.holes)
-                self._seen.append(page.holes)
-                if page.stored:
-                    yield record_batch(page.stored).select(self.schema.names)
+            for holes, table in tables(select(self._store, run, self._scope)):
+                self._require(holes)
+                met.append(holes)
+                self._seen.append(holes)
+                yield from table.select(self.schema.names).to_batches()
         self._seen = met
 
     def frames(self) -> Iterator[pd.DataFrame]:

@@ -13,7 +13,7 @@ create table derived (
 
 -- Slots whose canonical transactions may have changed. Of the kinds named here, a commit that
 -- lists no transaction and writes no history only adds coverage, a witness or a lesser variant.
-create function rewritten(after bigint) returns int8multirange stable
+create function rewritten(after bigint) returns int8multirange stable security definer
     return (
         select coalesce(range_agg(run), '{}') from change, unnest(slots) run
         where sequence > after and not (
@@ -165,3 +165,15 @@ select signature, slot, index, success, moment, position, account, mint, owner, 
        amount, decimals
 from plain_transaction join plain_token_balance using (slot, number)
 where ksp.require_fresh_tables();
+
+-- A lookup by signature. Planning costs more than these probes, so their plan is kept, which is
+-- safe since they touch no partition. The caller confirms the signature found there.
+create function find_place(signature bytea, key bigint)
+returns table (slot bigint, number integer, block_time bigint)
+language plpgsql stable rows 1 set plan_cache_mode = force_generic_plan as $$
+begin
+    return query
+        select p.slot, p.number, coalesce(
+            (select b.block_time from block b where b.slot = p.slot and b.canonical), slot_time(p.slot))
+        from locate(signature, key) p;
+end $$;

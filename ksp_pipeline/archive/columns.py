@@ -1,21 +1,24 @@
 """Transactions as typed Arrow columns, beside their canonical bytes."""
 
 import json
-from collections.abc import Sequence
-from itertools import accumulate, chain
+from collections.abc import Iterator
+from itertools import chain
 from operator import attrgetter
 from struct import iter_unpack
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
 from solders.pubkey import Pubkey
 
 from ksp_pipeline.archive.accounts import known_accounts
-from ksp_pipeline.archive.meta import Meta, TokenBalance, read_record
-from ksp_pipeline.raw.canonical import payload
+from ksp_pipeline.archive.meta import LightMeta, Record, read_checked_record, read_record
+from ksp_pipeline.archive.selection import Selection, in_threads
+from ksp_pipeline.raw.canonical import Content, payload
 from ksp_pipeline.raw.wire import KEY_SIZE, is_vote, signature_text
-from ksp_pipeline.store.pages import NumberedSlot
+from ksp_pipeline.store.pages import Holes, NumberedSlot
 
 _TOKEN_BALANCE = pa.struct(
     [
@@ -70,30 +73,64 @@ _PANDAS = {
     ],
 }
 SCHEMA = pa.schema(_TYPES, {"pandas": json.dumps(_PANDAS)})
-_NO_META = Meta()
+_NO_META = LightMeta()
+# Few enough for their parsed objects to stay in the CPU's cache.
+_BATCH_ROWS = 1024
+_TOKEN_LIST = pa.list_(
+    pa.struct(
+        {
+            "accountIndex": pa.uint8(),
+            **dict.fromkeys(("mint", "owner", "programId"), pa.string()),
+            "uiTokenAmount": pa.struct({"amount": pa.string(), "decimals": pa.uint8()}),
+        }
+    )
+)
+_TOKEN_JSON = pyarrow.json.ParseOptions(
+    pa.schema({"pre": _TOKEN_LIST, "post": _TOKEN_LIST}), unexpected_field_behavior="ignore"
+)
 
 
-def record_batch(stored: Sequence[NumberedSlot]) -> pa.RecordBatch:
-    contents = [content for it in stored for content in it.contents]
-    records = list(map(read_record, contents))
+def tables(selections: Iterator[Selection]) -> Iterator[tuple[Holes, pa.Table]]:
+    """One for each, in order."""
+    return in_threads(_table, selections)
+
+
+def _table(selection: Selection) -> tuple[Holes, pa.Table]:
+    rows = [(it, content) for it in selection.stored for content in it.contents]
+    batches = [_batch(rows[at : at + _BATCH_ROWS]) for at in range(0, len(rows), _BATCH_ROWS)]
+    return selection.holes, pa.Table.from_batches(batches, SCHEMA)
+
+
+def _batch(rows: list[tuple[NumberedSlot, Content]]) -> pa.RecordBatch:
+    contents = [content for _, content in rows]
+    try:
+        return _columns(rows, contents, list(map(read_record, contents)))
+    except pa.ArrowInvalid:
+        return _columns(rows, contents, list(map(read_checked_record, contents)))
+
+
+def _columns(
+    rows: list[tuple[NumberedSlot, Content]],
+    contents: list[Content],
+    records: list[Record[LightMeta]],
+) -> pa.RecordBatch:
     metas = [record.meta or _NO_META for record in records]
+    pre_tokens, post_tokens = _token_balances(metas)
     known = [
         known_accounts(content.wire, meta.loaded_addresses)
         for content, meta in zip(contents, metas, strict=True)
     ]
     values: dict[str, Any] = {
         "signature": [signature_text(it.signature) for it in contents],
-        "slot": [it.slot for it in stored for _ in it.contents],
+        "slot": [it.slot for it, _ in rows],
         "index": [it.transaction_index for it in records],
-        "block_time": [
-            it.block_time and it.block_time * 1000 for it in stored for _ in it.contents
-        ],
+        "block_time": [it.block_time and it.block_time * 1000 for it, _ in rows],
         "version": [None if it.version is None else str(it.version) for it in records],
         "vote": [is_vote(it.wire) for it in contents],
         "accounts": _accounts(known),
         "accounts_complete": [complete for _, _, complete in known],
-        "pre_token_balances": _token_balances([it.pre_token_balances for it in metas]),
-        "post_token_balances": _token_balances([it.post_token_balances for it in metas]),
+        "pre_token_balances": pre_tokens,
+        "post_token_balances": post_tokens,
         "unread": [it.unread or () for it in records],
         "payload": [payload(it.wire, it.rest) for it in contents],
         **{name: list(map(attrgetter(field), metas)) for name, field in _FROM_META.items()},
@@ -125,20 +162,22 @@ def _accounts(known: list[tuple[bytes, list[str], bool]]) -> pa.Array:
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), texts.take(order))
 
 
-def _token_balances(lists: list[list[TokenBalance] | None]) -> pa.Array:
-    every = list(chain.from_iterable(filter(None, lists)))
-    fields = (
-        [it.account_index for it in every],
-        [it.mint for it in every],
-        [it.owner for it in every],
-        [it.program_id for it in every],
-        [int(it.ui_token_amount.amount) for it in every],
-        [it.ui_token_amount.decimals for it in every],
-    )
-    arrays = [pa.array(it, field.type) for it, field in zip(fields, _TOKEN_BALANCE, strict=True)]
-    offsets = [*accumulate([len(it) if it else 0 for it in lists], initial=0)]
-    return pa.ListArray.from_arrays(
-        pa.array(offsets, pa.int32()),
-        pa.StructArray.from_arrays(arrays, fields=list(_TOKEN_BALANCE)),
-        mask=pa.array([it is None for it in lists], pa.bool_()),
-    )
+def _token_balances(metas: list[LightMeta]) -> list[pa.Array]:
+    """Before and after. Arrow parses them without the GIL; any odd one raises ArrowInvalid."""
+    parts: list[Any] = [b'{"pre":', None, b',"post":', None, b"}\n"] * len(metas)
+    parts[1::5] = [it.pre_token_balances for it in metas]
+    parts[3::5] = [it.post_token_balances for it in metas]
+    lines = b"".join(parts)
+    reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines))
+    table = pyarrow.json.read_json(pa.BufferReader(lines), reading, _TOKEN_JSON)
+    columns = []
+    for lists in (column.chunk(0) for column in table.columns):
+        index, mint, owner, program, token = lists.values.flatten()
+        amount, decimals = token.flatten()
+        lacking = any(it.null_count for it in (index, mint, amount, decimals))
+        if lacking or pc.ascii_is_decimal(amount).false_count:
+            raise pa.ArrowInvalid
+        fields = [index, mint, owner, program, amount.cast(pa.uint64()), decimals]
+        balances = pa.StructArray.from_arrays(fields, fields=list(_TOKEN_BALANCE))
+        columns.append(pa.ListArray.from_arrays(lists.offsets, balances, mask=lists.is_null()))
+    return columns

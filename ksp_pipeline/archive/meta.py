@@ -4,7 +4,7 @@ A field that does not have Agave's shape is left out whole and named in `unread`
 coerced, and the canonical bytes still hold it.
 """
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 
@@ -12,15 +12,17 @@ from ksp_pipeline.raw.canonical import Content
 from ksp_pipeline.raw.jsontext import dumps, loads
 
 T = TypeVar("T")
+M = TypeVar("M", bound="Meta")
 
 _U8 = Annotated[int, msgspec.Meta(ge=0, le=255)]
 _U32 = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 # msgspec takes no bound past 2**63, so the upper one is checked after decoding.
 _U64 = Annotated[int, msgspec.Meta(ge=0)]
 _NOT_RECORDED = msgspec.Raw()
+_NULL = msgspec.Raw(b"null")
 
 
-class _Camel(msgspec.Struct, rename="camel", gc=False):
+class _Camel(msgspec.Struct, rename="camel", gc=False, omit_defaults=True):
     pass
 
 
@@ -69,8 +71,6 @@ class Meta(_Camel):
     log_messages: list[str] | None = None
     pre_balances: list[_U64] | None = None
     post_balances: list[_U64] | None = None
-    pre_token_balances: list[TokenBalance] | None = None
-    post_token_balances: list[TokenBalance] | None = None
 
     def __post_init__(self) -> None:
         # A sum under the limit clears every term at once.
@@ -84,27 +84,34 @@ class Meta(_Camel):
     @property
     def error(self) -> str | None:
         """As JSON."""
-        text = bytes(self.err)
-        return None if text in (b"", b"null") else text.decode()
+        return None if self.err in (_NULL, _NOT_RECORDED) else str(self.err, "utf-8")
 
     @property
     def success(self) -> bool | None:
-        return bytes(self.err) == b"null" if len(self.err) else None
+        return self.err == _NULL if self.err else None
 
 
-class FullMeta(Meta):
+class LightMeta(Meta):
+    """Token balances cost as much as all the rest, so they stay JSON, and unchecked."""
+
+    pre_token_balances: msgspec.Raw = _NULL
+    post_token_balances: msgspec.Raw = _NULL
+
+
+class _CheckedMeta(Meta):
+    pre_token_balances: list[TokenBalance] | None = None
+    post_token_balances: list[TokenBalance] | None = None
+
+
+class FullMeta(_CheckedMeta):
     inner_instructions: list[InnerGroup] | None = None
 
 
-class Record(_Camel):
-    meta: Meta | None = None
+class Record(_Camel, Generic[M]):
+    meta: M | None = None
     version: Literal["legacy"] | int | None = None
     transaction_index: int | None = None
     unread: list[str] | None = None
-
-
-class FullRecord(Record):
-    meta: FullMeta | None = None
 
 
 class _OnlyLoaded(_Camel):
@@ -115,17 +122,17 @@ class _Outline(_Camel):
     meta: _OnlyLoaded | None = None
 
 
-_RECORD = msgspec.json.Decoder(Record)
-_FULL_RECORD = msgspec.json.Decoder(FullRecord)
+_RECORD = msgspec.json.Decoder(Record[LightMeta])
+_CHECKED_RECORD = msgspec.json.Decoder(Record[_CheckedMeta])
+_FULL_RECORD = msgspec.json.Decoder(Record[FullMeta])
 _OUTLINE = msgspec.json.Decoder(_Outline)
 
 
-def read_record(content: Content) -> Record:
+def read_record(content: Content) -> Record[LightMeta]:
     return _read(content, _RECORD)
 
 
-def read_full_record(content: Content) -> FullRecord:
-    """With the inner instructions, which cost as much as all the rest."""
+def read_full_record(content: Content) -> Record[FullMeta]:
     return _read(content, _FULL_RECORD)
 
 
@@ -133,6 +140,11 @@ def loaded_addresses(content: Content) -> Any:
     """As stored, whatever its shape."""
     meta = _OUTLINE.decode(_document(content)).meta
     return meta and meta.loaded_addresses
+
+
+def read_checked_record(content: Content) -> Record[LightMeta]:
+    """As `read_record`, with the token balances checked too."""
+    return _RECORD.decode(msgspec.json.encode(_read(content, _CHECKED_RECORD)))
 
 
 def read_loaded(content: Content) -> Loaded | None:

@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ksp_pipeline.archive.columns import SCHEMA, record_batch
+from ksp_pipeline.archive.columns import SCHEMA, tables
 from ksp_pipeline.archive.files import checksum, locked, replacing
 from ksp_pipeline.archive.manifest import NAME, File, Layout, Manifest, editing, read_manifest
 from ksp_pipeline.archive.selection import ahead, select
@@ -130,17 +130,16 @@ def _write(store: Store, runs: list[SlotRange], scope: Scope, file: BinaryIO) ->
     holes = []
 
     def row_groups() -> Iterator[pa.Table]:
-        batches = []
+        group = []
         for run in runs:
-            for page in select(store, run, scope):
-                holes.append(page.holes)
-                if page.stored:
-                    batches.append(record_batch(page.stored))
-                if sum(batch.get_total_buffer_size() for batch in batches) >= _ROW_GROUP_BYTES:
-                    yield pa.Table.from_batches(batches)
-                    batches = []
-        if batches:
-            yield pa.Table.from_batches(batches)
+            for found, table in tables(select(store, run, scope)):
+                holes.append(found)
+                group += table.to_batches()
+                if sum(batch.get_total_buffer_size() for batch in group) >= _ROW_GROUP_BYTES:
+                    yield pa.Table.from_batches(group)
+                    group = []
+        if group:
+            yield pa.Table.from_batches(group)
 
     transactions = 0
     with pq.ParquetWriter(

@@ -1,5 +1,6 @@
 """`ksp export`."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -44,6 +45,8 @@ def export(
     from ksp_pipeline.raw.slots import describe
 
     keep_freed_memory()
+    # Transactions leave no cycles behind, and looking for some costs a third of the time.
+    gc.set_threshold(200_000)
     settings = options.settings_with(network=network)
     scope = settings.scope(no_votes, accounts or ())
     with settings.open_store() as store:

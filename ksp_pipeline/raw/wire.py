@@ -117,6 +117,8 @@ def _keys(wire: bytes) -> tuple[int, int]:
 
 def _compact(wire: bytes, at: int) -> tuple[int, int]:
     """A count of one to three bytes, and the offset after it."""
+    if at < len(wire) and wire[at] < 0x80:
+        return wire[at], at + 1
     value = 0
     for read, byte in enumerate(wire[at : at + 3]):
         value |= (byte & 0x7F) << 7 * read

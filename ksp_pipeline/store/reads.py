@@ -45,7 +45,7 @@ class Reads:
     def transaction(self, signature: bytes) -> StoredTransaction | None:
         with self._database.connection() as connection:
             place = connection.execute(
-                "select slot, number, slot_time(slot) from locate(%b, %b::int8)",
+                "select slot, number, block_time from find_place(%b, %b::int8)",
                 (signature, self._locator.key(signature)),
             ).fetchone()
             if not place:
