@@ -6,21 +6,23 @@ import tomllib
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from ksp_pipeline.backfill.policy import RepairPolicy
 from ksp_pipeline.errors import UsageError
+from ksp_pipeline.live.plan import KINDS, POLLED_BLOCKS, POLLED_HISTORY, Bounds, Feed, Plan, Source
 from ksp_pipeline.raw.networks import NETWORKS, network_name
 from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.store.cluster import Cluster
 from ksp_pipeline.store.facade import Store
-from ksp_pipeline.transport.endpoints import Endpoint, Role
+from ksp_pipeline.transport.endpoints import Endpoint, Role, host_of
 
 FILE_NAME = "ksp.toml"
 _LARGEST_FILE = 4 << 20
+_Remote = TypeVar("_Remote", Endpoint, Source)
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -39,6 +41,11 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     rpc: list[str] = []
     """Bare URLs, or ids of `endpoints`, in order of priority. With any, only these are used."""
     endpoints: list[Endpoint] = []
+    sources: list[Source | str] = []
+    """Tables, or `KIND=URL`."""
+    x_token: str = ""
+    """For the gRPC sources that have no token of their own."""
+    live: Bounds = Bounds()
     repair: RepairPolicy = RepairPolicy()
     concurrent_runs: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 2
     code_locations: list[str] = []
@@ -80,6 +87,56 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
             raise UsageError(f"{network} has no public endpoint: give one with --rpc")
         return [Endpoint(url=NETWORKS[network].public_url).resolved()]
 
+    def live_plan(self, network: str, scope: Scope | None = None, proof: bool = False) -> Plan:
+        """Without a source, the endpoints are polled: for blocks, or for an account's history."""
+        scope = scope or self.scope()
+        bounds = replace(self.live, proof=proof or self.live.proof)
+        feeds = [self._feed(network, source) for source in self._sources()]
+        if not feeds:
+            kind = POLLED_HISTORY if scope.accounts and not bounds.proof else POLLED_BLOCKS
+            source = Source(kind=kind, role="complementary")
+            feeds = [Feed.polling(source, self.http_endpoints(network, "live"))]
+        # An endpoint that was given only as a source still goes before the public one.
+        polled = {it.id: it for feed in feeds for it in feed.polled}
+        if polled and not (self.rpc or self.endpoints):
+            endpoints = list(polled.values())
+        else:
+            endpoints = self.http_endpoints(network, "hydration")
+        return Plan(feeds, endpoints, scope, bounds, self.processes)
+
+    def websocket(self, url: str | None, endpoint: Endpoint) -> Source:
+        """For `ksp watch`: that URL, a WebSocket source, or the endpoint's own WebSocket."""
+        if url:
+            host_of(url := expand(url), ("ws", "wss"))
+            return Source(kind="ws-logs", url=url)
+        able = [] if self.rpc else [it for it in self._sources() if KINDS[it.kind].protocol == "ws"]
+        return min(able, key=lambda it: it.priority, default=Source.beside(endpoint))
+
+    def _sources(self) -> list[Source]:
+        given = (Source.parse(it) if isinstance(it, str) else it for it in self.sources)
+        sources = [
+            replace(_with_secrets(it), kind=it.known_kind(), token=expand(it.token)) for it in given
+        ]
+        bare = [it for it in sources if KINDS[it.kind].protocol == "grpc" and not it.token]
+        if self.x_token and len({host_of(it.url, ("http", "https")) for it in bare}) > 1:
+            raise UsageError(
+                "KSP_X_TOKEN would go to more than one host: "
+                f"give each gRPC source its own token in {FILE_NAME}"
+            )
+        return [replace(it, token=expand(self.x_token)) if it in bare else it for it in sources]
+
+    def _feed(self, network: str, source: Source) -> Feed:
+        if source.kind != POLLED_BLOCKS:
+            return Feed.stream(source)
+        if source.token or source.headers or source.provider:
+            raise UsageError(
+                f"an {POLLED_BLOCKS} source takes its headers and its provider from an endpoint: "
+                "give the endpoint's id as its url"
+            )
+        if source.url:
+            return Feed.polling(source, replace(self, rpc=[source.url]).http_endpoints(network))
+        return Feed.polling(source, self.http_endpoints(network, "live"))
+
 
 def load_settings(**options: Any) -> Settings:
     """An option that is None or empty leaves the setting as it is."""
@@ -105,7 +162,7 @@ def expand(text: str) -> str:
     return _VARIABLE.sub(value, text).strip()
 
 
-def _with_secrets(endpoint: Endpoint) -> Endpoint:
+def _with_secrets(endpoint: _Remote) -> _Remote:
     headers = {name: expand(value) for name, value in endpoint.headers.items()}
     return replace(endpoint, url=expand(endpoint.url), headers=headers)
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ksp_pipeline.cli import backfill, conflicts, export, index, serve, status, tx
+from ksp_pipeline.cli import backfill, conflicts, export, index, live, serve, status, tx
 from ksp_pipeline.cli.output import note
 from ksp_pipeline.errors import KspError, UsageError, WrongNetwork
 
@@ -20,6 +20,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command()(backfill.backfill)
+app.command()(live.live)
+app.command()(live.watch)
 app.command()(status.status)
 app.command()(tx.tx)
 app.add_typer(conflicts.app, name="conflicts")

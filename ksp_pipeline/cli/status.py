@@ -1,6 +1,7 @@
 """`ksp status`."""
 
 from ksp_pipeline.cli import options
+from ksp_pipeline.cli.live import worker_rows
 from ksp_pipeline.cli.output import count, say, say_json
 
 
@@ -11,6 +12,7 @@ def status(json: options.Json = False, network: options.Network = None) -> None:
     with options.settings_with(network=network).open_store() as store:
         totals = store.activity.totals()
         asked = store.coverage.asked()
+        worker = store.workers.latest()
         gaps = union(gap.slots for gap in store.coverage.gaps())
     if json:
         say_json(
@@ -26,7 +28,7 @@ def status(json: options.Json = False, network: options.Network = None) -> None:
                 "unresolved_content_conflict_count": totals.open_cases,
                 "auto_resolved_conflict_count": totals.auto_resolved,
                 "canonical_promotion_count": totals.promotions,
-                "worker": None,
+                "worker": worker,
             }
         )
         return
@@ -43,5 +45,6 @@ def status(json: options.Json = False, network: options.Network = None) -> None:
             f"{totals.open_cases:,} open, {totals.auto_resolved:,} resolved automatically, "
             f"{count(totals.promotions, 'promotion')}",
         ),
+        *worker_rows(worker),
     ]
     say(*(f"{name:<20}  {value}" for name, value in rows))

@@ -28,6 +28,8 @@ _BYTES_IN_FLIGHT = 48 << 20
 _FIRST_WINDOW = 3
 _STORE_PATIENCE = 60.0
 _TICK = 0.5
+_LIVE_THREADS = 1024
+"""Started on demand, so that a stream's frames never queue behind requests that hang."""
 
 
 @dataclass
@@ -199,7 +201,7 @@ class Fetcher:
         for worker in [it for it in self._workers if not it.alive]:
             self._workers.remove(worker)
             threading.Thread(target=worker.close, daemon=True).start()
-        threads = -(-self._threads // self._processes)
+        threads = _LIVE_THREADS if self._live else -(-self._threads // self._processes)
         setup = Setup(
             self.store.url, self._endpoints, self.pool.floors, self.run_id, self._live, threads
         )

@@ -30,9 +30,13 @@ class Proof:
     causes: dict[int, str] = field(default_factory=dict)
     """Why the first few slots that failed did. Some may have been proven since."""
 
-    def acquire(self, *, refetch: bool = False, witnesses: int = 1) -> None:
-        """Raises EndpointError only when every endpoint is down. The Store has the verdict."""
-        self.fetcher.store.coverage.ask(self.scope, self.slots)
+    def acquire(self, *, refetch: bool = False, witnesses: int = 1, ask: bool = True) -> None:
+        """Raises EndpointError only when every endpoint is down. The Store has the verdict.
+
+        Without `ask`, it is the caller who puts the slots on record as expected.
+        """
+        if ask:
+            self.fetcher.store.coverage.ask(self.scope, self.slots)
         if wanted := [self.slots] if refetch else self._unproven():
             self.fetcher.progress.expected_slots += total(wanted)
             self._fetch(self._task(slot) for run in wanted for slot in self._listed(run))

@@ -72,6 +72,10 @@ def read_block(slot: int, fields: Fields, scope: Scope) -> tuple[Block, list[Raw
 
 def read_witness(slot: int, fields: Fields) -> Block:
     """A block asked for with its signatures alone. Some providers send it whole all the same."""
+    return _block(slot, fields, read_signatures(fields))
+
+
+def read_signatures(fields: Fields) -> list[bytes]:
     match fields:
         case {"signatures": list(texts)}:
             try:
@@ -82,7 +86,7 @@ def read_witness(slot: int, fields: Fields) -> Block:
             signatures = [wires.signature(_outline(entry)[0]) for entry in entries]
         case _:
             raise BadData("a block has no list of signatures")
-    return _block(slot, fields, signatures)
+    return signatures
 
 
 def read_transaction(

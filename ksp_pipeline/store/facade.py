@@ -28,6 +28,7 @@ from ksp_pipeline.store.segments import Locator
 from ksp_pipeline.store.served import Served
 from ksp_pipeline.store.subjects import Target
 from ksp_pipeline.store.throttle import Throttle
+from ksp_pipeline.store.workers import Workers
 from ksp_pipeline.store.writing import run_write
 
 DEFAULT_PARTITION_WIDTH = 10_000
@@ -68,6 +69,7 @@ class Store:
         self.decisions = Decisions(database, locator, self.cases)
         self.overview = Overview(database)
         self.reads = Reads(database, locator)
+        self.workers = Workers(database)
         self.served = Served(database, locator)
         self.derived = Derived(database)
         self.postings = Postings(database)

@@ -4,13 +4,13 @@ import math
 import random
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+
+import msgspec
 
 from ksp_pipeline.errors import UsageError
 
 
-@dataclass(frozen=True)
-class ReconnectPolicy:
+class ReconnectPolicy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Durations are in seconds."""
 
     initial_delay: float = 0.5

@@ -22,29 +22,34 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from ksp_pipeline.raw.yellowstone import geyser_pb2 as ksp__pipeline_dot_raw_dot_yellowstone_dot_geyser__pb2
 from ksp_pipeline.raw.yellowstone import storage_pb2 as ksp__pipeline_dot_raw_dot_yellowstone_dot_storage__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n+ksp_pipeline/raw/yellowstone/envelope.proto\x12\x18ksp.yellowstone.envelope\x1a)ksp_pipeline/raw/yellowstone/geyser.proto\x1a*ksp_pipeline/raw/yellowstone/storage.proto\"\xca\x03\n\x05Label\x12\x33\n\x04slot\x18\x03 \x01(\x0b\x32#.ksp.yellowstone.envelope.SlotLabelH\x00\x12\x41\n\x0btransaction\x18\x04 \x01(\x0b\x32*.ksp.yellowstone.envelope.TransactionLabelH\x00\x12\x34\n\x05\x62lock\x18\x05 \x01(\x0b\x32#.ksp.yellowstone.envelope.SlotLabelH\x00\x12;\n\x04ping\x18\x06 \x01(\x0b\x32+.ksp.yellowstone.geyser.SubscribeUpdatePingH\x00\x12\x39\n\nblock_meta\x18\x07 \x01(\x0b\x32#.ksp.yellowstone.envelope.SlotLabelH\x00\x12;\n\x04pong\x18\t \x01(\x0b\x32+.ksp.yellowstone.geyser.SubscribeUpdatePongH\x00\x12V\n\x12transaction_status\x18\n \x01(\x0b\x32\x38.ksp.yellowstone.geyser.SubscribeUpdateTransactionStatusH\x00\x42\x06\n\x04kind\"\x19\n\tSlotLabel\x12\x0c\n\x04slot\x18\x01 \x01(\x04\"Z\n\x10TransactionLabel\x12\x38\n\x0btransaction\x18\x01 \x01(\x0b\x32#.ksp.yellowstone.envelope.InfoLabel\x12\x0c\n\x04slot\x18\x02 \x01(\x04\">\n\tInfoLabel\x12\x11\n\tsignature\x18\x01 \x01(\x0c\x12\x0f\n\x07is_vote\x18\x02 \x01(\x08\x12\r\n\x05index\x18\x05 \x01(\x04\"\xda\x01\n\x08\x43ontents\x12\x44\n\x0btransaction\x18\x04 \x01(\x0b\x32-.ksp.yellowstone.envelope.TransactionContentsH\x00\x12\x38\n\x05\x62lock\x18\x05 \x01(\x0b\x32\'.ksp.yellowstone.envelope.BlockContentsH\x00\x12\x46\n\nblock_meta\x18\x07 \x01(\x0b\x32\x30.ksp.yellowstone.geyser.SubscribeUpdateBlockMetaH\x00\x42\x06\n\x04kind\"*\n\x13TransactionContents\x12\x13\n\x0btransaction\x18\x01 \x01(\x0c\"\xc4\x02\n\rBlockContents\x12\x0c\n\x04slot\x18\x01 \x01(\x04\x12\x11\n\tblockhash\x18\x02 \x01(\t\x12\x31\n\x07rewards\x18\x03 \x01(\x0b\x32 .ksp.yellowstone.storage.Rewards\x12:\n\nblock_time\x18\x04 \x01(\x0b\x32&.ksp.yellowstone.storage.UnixTimestamp\x12:\n\x0c\x62lock_height\x18\x05 \x01(\x0b\x32$.ksp.yellowstone.storage.BlockHeight\x12\x14\n\x0ctransactions\x18\x06 \x03(\x0c\x12\x13\n\x0bparent_slot\x18\x07 \x01(\x04\x12\x18\n\x10parent_blockhash\x18\x08 \x01(\t\x12\"\n\x1a\x65xecuted_transaction_count\x18\t \x01(\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n+ksp_pipeline/raw/yellowstone/envelope.proto\x12\x18ksp.yellowstone.envelope\x1a\x1fgoogle/protobuf/timestamp.proto\x1a)ksp_pipeline/raw/yellowstone/geyser.proto\x1a*ksp_pipeline/raw/yellowstone/storage.proto\"\xd0\x03\n\x05Label\x12\x33\n\x04slot\x18\x03 \x01(\x0b\x32#.ksp.yellowstone.envelope.SlotLabelH\x00\x12\x41\n\x0btransaction\x18\x04 \x01(\x0b\x32*.ksp.yellowstone.envelope.TransactionLabelH\x00\x12\x35\n\x05\x62lock\x18\x05 \x01(\x0b\x32$.ksp.yellowstone.envelope.BlockLabelH\x00\x12;\n\x04ping\x18\x06 \x01(\x0b\x32+.ksp.yellowstone.geyser.SubscribeUpdatePingH\x00\x12>\n\nblock_meta\x18\x07 \x01(\x0b\x32(.ksp.yellowstone.envelope.BlockMetaLabelH\x00\x12;\n\x04pong\x18\t \x01(\x0b\x32+.ksp.yellowstone.geyser.SubscribeUpdatePongH\x00\x12V\n\x12transaction_status\x18\n \x01(\x0b\x32\x38.ksp.yellowstone.geyser.SubscribeUpdateTransactionStatusH\x00\x42\x06\n\x04kind\"\x19\n\tSlotLabel\x12\x0c\n\x04slot\x18\x01 \x01(\x04\"Q\n\nBlockLabel\x12\x0c\n\x04slot\x18\x01 \x01(\x04\x12\x11\n\tblockhash\x18\x02 \x01(\t\x12\"\n\x1a\x65xecuted_transaction_count\x18\t \x01(\x04\"U\n\x0e\x42lockMetaLabel\x12\x0c\n\x04slot\x18\x01 \x01(\x04\x12\x11\n\tblockhash\x18\x02 \x01(\t\x12\"\n\x1a\x65xecuted_transaction_count\x18\x08 \x01(\x04\"Z\n\x10TransactionLabel\x12\x38\n\x0btransaction\x18\x01 \x01(\x0b\x32#.ksp.yellowstone.envelope.InfoLabel\x12\x0c\n\x04slot\x18\x02 \x01(\x04\">\n\tInfoLabel\x12\x11\n\tsignature\x18\x01 \x01(\x0c\x12\x0f\n\x07is_vote\x18\x02 \x01(\x08\x12\r\n\x05index\x18\x05 \x01(\x04\"\x8a\x02\n\x08\x43ontents\x12\x44\n\x0btransaction\x18\x04 \x01(\x0b\x32-.ksp.yellowstone.envelope.TransactionContentsH\x00\x12\x38\n\x05\x62lock\x18\x05 \x01(\x0b\x32\'.ksp.yellowstone.envelope.BlockContentsH\x00\x12\x46\n\nblock_meta\x18\x07 \x01(\x0b\x32\x30.ksp.yellowstone.geyser.SubscribeUpdateBlockMetaH\x00\x12.\n\ncreated_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x06\n\x04kind\"*\n\x13TransactionContents\x12\x13\n\x0btransaction\x18\x01 \x01(\x0c\"\xc4\x02\n\rBlockContents\x12\x0c\n\x04slot\x18\x01 \x01(\x04\x12\x11\n\tblockhash\x18\x02 \x01(\t\x12\x31\n\x07rewards\x18\x03 \x01(\x0b\x32 .ksp.yellowstone.storage.Rewards\x12:\n\nblock_time\x18\x04 \x01(\x0b\x32&.ksp.yellowstone.storage.UnixTimestamp\x12:\n\x0c\x62lock_height\x18\x05 \x01(\x0b\x32$.ksp.yellowstone.storage.BlockHeight\x12\x14\n\x0ctransactions\x18\x06 \x03(\x0c\x12\x13\n\x0bparent_slot\x18\x07 \x01(\x04\x12\x18\n\x10parent_blockhash\x18\x08 \x01(\t\x12\"\n\x1a\x65xecuted_transaction_count\x18\t \x01(\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ksp_pipeline.raw.yellowstone.envelope_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LABEL']._serialized_start=161
-  _globals['_LABEL']._serialized_end=619
-  _globals['_SLOTLABEL']._serialized_start=621
-  _globals['_SLOTLABEL']._serialized_end=646
-  _globals['_TRANSACTIONLABEL']._serialized_start=648
-  _globals['_TRANSACTIONLABEL']._serialized_end=738
-  _globals['_INFOLABEL']._serialized_start=740
-  _globals['_INFOLABEL']._serialized_end=802
-  _globals['_CONTENTS']._serialized_start=805
-  _globals['_CONTENTS']._serialized_end=1023
-  _globals['_TRANSACTIONCONTENTS']._serialized_start=1025
-  _globals['_TRANSACTIONCONTENTS']._serialized_end=1067
-  _globals['_BLOCKCONTENTS']._serialized_start=1070
-  _globals['_BLOCKCONTENTS']._serialized_end=1394
+  _globals['_LABEL']._serialized_start=194
+  _globals['_LABEL']._serialized_end=658
+  _globals['_SLOTLABEL']._serialized_start=660
+  _globals['_SLOTLABEL']._serialized_end=685
+  _globals['_BLOCKLABEL']._serialized_start=687
+  _globals['_BLOCKLABEL']._serialized_end=768
+  _globals['_BLOCKMETALABEL']._serialized_start=770
+  _globals['_BLOCKMETALABEL']._serialized_end=855
+  _globals['_TRANSACTIONLABEL']._serialized_start=857
+  _globals['_TRANSACTIONLABEL']._serialized_end=947
+  _globals['_INFOLABEL']._serialized_start=949
+  _globals['_INFOLABEL']._serialized_end=1011
+  _globals['_CONTENTS']._serialized_start=1014
+  _globals['_CONTENTS']._serialized_end=1280
+  _globals['_TRANSACTIONCONTENTS']._serialized_start=1282
+  _globals['_TRANSACTIONCONTENTS']._serialized_end=1324
+  _globals['_BLOCKCONTENTS']._serialized_start=1327
+  _globals['_BLOCKCONTENTS']._serialized_end=1651
 # @@protoc_insertion_point(module_scope)

@@ -1,3 +1,6 @@
+import datetime
+
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from ksp_pipeline.raw.yellowstone import geyser_pb2 as _geyser_pb2
 from ksp_pipeline.raw.yellowstone import storage_pb2 as _storage_pb2
 from google.protobuf.internal import containers as _containers
@@ -19,18 +22,38 @@ class Label(_message.Message):
     TRANSACTION_STATUS_FIELD_NUMBER: _ClassVar[int]
     slot: SlotLabel
     transaction: TransactionLabel
-    block: SlotLabel
+    block: BlockLabel
     ping: _geyser_pb2.SubscribeUpdatePing
-    block_meta: SlotLabel
+    block_meta: BlockMetaLabel
     pong: _geyser_pb2.SubscribeUpdatePong
     transaction_status: _geyser_pb2.SubscribeUpdateTransactionStatus
-    def __init__(self, slot: _Optional[_Union[SlotLabel, _Mapping]] = ..., transaction: _Optional[_Union[TransactionLabel, _Mapping]] = ..., block: _Optional[_Union[SlotLabel, _Mapping]] = ..., ping: _Optional[_Union[_geyser_pb2.SubscribeUpdatePing, _Mapping]] = ..., block_meta: _Optional[_Union[SlotLabel, _Mapping]] = ..., pong: _Optional[_Union[_geyser_pb2.SubscribeUpdatePong, _Mapping]] = ..., transaction_status: _Optional[_Union[_geyser_pb2.SubscribeUpdateTransactionStatus, _Mapping]] = ...) -> None: ...
+    def __init__(self, slot: _Optional[_Union[SlotLabel, _Mapping]] = ..., transaction: _Optional[_Union[TransactionLabel, _Mapping]] = ..., block: _Optional[_Union[BlockLabel, _Mapping]] = ..., ping: _Optional[_Union[_geyser_pb2.SubscribeUpdatePing, _Mapping]] = ..., block_meta: _Optional[_Union[BlockMetaLabel, _Mapping]] = ..., pong: _Optional[_Union[_geyser_pb2.SubscribeUpdatePong, _Mapping]] = ..., transaction_status: _Optional[_Union[_geyser_pb2.SubscribeUpdateTransactionStatus, _Mapping]] = ...) -> None: ...
 
 class SlotLabel(_message.Message):
     __slots__ = ("slot",)
     SLOT_FIELD_NUMBER: _ClassVar[int]
     slot: int
     def __init__(self, slot: _Optional[int] = ...) -> None: ...
+
+class BlockLabel(_message.Message):
+    __slots__ = ("slot", "blockhash", "executed_transaction_count")
+    SLOT_FIELD_NUMBER: _ClassVar[int]
+    BLOCKHASH_FIELD_NUMBER: _ClassVar[int]
+    EXECUTED_TRANSACTION_COUNT_FIELD_NUMBER: _ClassVar[int]
+    slot: int
+    blockhash: str
+    executed_transaction_count: int
+    def __init__(self, slot: _Optional[int] = ..., blockhash: _Optional[str] = ..., executed_transaction_count: _Optional[int] = ...) -> None: ...
+
+class BlockMetaLabel(_message.Message):
+    __slots__ = ("slot", "blockhash", "executed_transaction_count")
+    SLOT_FIELD_NUMBER: _ClassVar[int]
+    BLOCKHASH_FIELD_NUMBER: _ClassVar[int]
+    EXECUTED_TRANSACTION_COUNT_FIELD_NUMBER: _ClassVar[int]
+    slot: int
+    blockhash: str
+    executed_transaction_count: int
+    def __init__(self, slot: _Optional[int] = ..., blockhash: _Optional[str] = ..., executed_transaction_count: _Optional[int] = ...) -> None: ...
 
 class TransactionLabel(_message.Message):
     __slots__ = ("transaction", "slot")
@@ -51,14 +74,16 @@ class InfoLabel(_message.Message):
     def __init__(self, signature: _Optional[bytes] = ..., is_vote: _Optional[bool] = ..., index: _Optional[int] = ...) -> None: ...
 
 class Contents(_message.Message):
-    __slots__ = ("transaction", "block", "block_meta")
+    __slots__ = ("transaction", "block", "block_meta", "created_at")
     TRANSACTION_FIELD_NUMBER: _ClassVar[int]
     BLOCK_FIELD_NUMBER: _ClassVar[int]
     BLOCK_META_FIELD_NUMBER: _ClassVar[int]
+    CREATED_AT_FIELD_NUMBER: _ClassVar[int]
     transaction: TransactionContents
     block: BlockContents
     block_meta: _geyser_pb2.SubscribeUpdateBlockMeta
-    def __init__(self, transaction: _Optional[_Union[TransactionContents, _Mapping]] = ..., block: _Optional[_Union[BlockContents, _Mapping]] = ..., block_meta: _Optional[_Union[_geyser_pb2.SubscribeUpdateBlockMeta, _Mapping]] = ...) -> None: ...
+    created_at: _timestamp_pb2.Timestamp
+    def __init__(self, transaction: _Optional[_Union[TransactionContents, _Mapping]] = ..., block: _Optional[_Union[BlockContents, _Mapping]] = ..., block_meta: _Optional[_Union[_geyser_pb2.SubscribeUpdateBlockMeta, _Mapping]] = ..., created_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class TransactionContents(_message.Message):
     __slots__ = ("transaction",)

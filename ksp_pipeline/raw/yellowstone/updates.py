@@ -41,6 +41,13 @@ class Block(NamedTuple):
     transaction_count: int
     # Transaction infos, in no particular order. A block meta has none.
     transactions: list[bytes]
+    # The server's own clock, in seconds since 1970.
+    sent_at: float | None = None
+
+
+class Outline(NamedTuple):
+    blockhash: str
+    transaction_count: int
 
 
 def peek(frame: bytes) -> Update:
@@ -53,6 +60,13 @@ def peek(frame: bytes) -> Update:
     if kind == "transaction":
         return Update(kind, body.slot, _member(body.transaction))
     return Update(kind, body.slot, _member(body) if kind == "transaction_status" else None)
+
+
+def outline(frame: bytes) -> Outline:
+    """Of a `block` or `block_meta` frame, also when it cannot be converted."""
+    label = _parse(Label, frame)
+    block = label.block if label.HasField("block") else label.block_meta
+    return Outline(block.blockhash, block.executed_transaction_count)
 
 
 def unpack_block(frame: bytes) -> Block:
@@ -75,7 +89,9 @@ def unpack_block(frame: bytes) -> Block:
         if block.rewards.HasField("num_partitions"):
             header["numRewardPartitions"] = block.rewards.num_partitions.num_partitions
     transactions = [] if is_meta else contents.block.transactions[:]
-    return Block(block.slot, header, block.executed_transaction_count, transactions)
+    created = contents.created_at
+    sent_at = created.seconds + created.nanos / 1e9 if 0 < created.seconds < 2**37 else None
+    return Block(block.slot, header, block.executed_transaction_count, transactions, sent_at)
 
 
 def unpack_transaction(frame: bytes) -> bytes:

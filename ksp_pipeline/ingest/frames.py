@@ -1,0 +1,103 @@
+"""Tasks that turn what a stream sent into deliveries.
+
+What a frame cannot give faithfully is fetched over HTTP and credited to the endpoint that supplied
+it. One task's deliveries commit together, so a slot is never proven without those transactions.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from ksp_pipeline.errors import BadData, EndpointError, Unconvertible
+from ksp_pipeline.ingest.members import fetch_members
+from ksp_pipeline.ingest.tasks import BlockTask, Context
+from ksp_pipeline.raw.canonical import RawTransaction, canonicalize
+from ksp_pipeline.raw.delivery import Block, Delivery, Provenance, make_block
+from ksp_pipeline.raw.results import read_block, split_fields
+from ksp_pipeline.raw.scope import Scope
+from ksp_pipeline.raw.yellowstone import updates
+
+_FEW = 8
+"""For more transactions than this, one `getBlock` is cheaper than a `getTransaction` each."""
+
+
+@dataclass(frozen=True)
+class WebSocketTask:
+    slot: int
+    block: bytes
+    """As `getBlock` gives it."""
+    scope: Scope
+    provenance: Provenance
+
+    def produce(self, context: Context) -> list[Delivery]:
+        with context.turn:
+            block, transactions = read_block(self.slot, split_fields(self.block), self.scope)
+        return [Delivery(self.slot, self.provenance, transactions, block, self.scope)]
+
+
+@dataclass(frozen=True)
+class YellowstoneTask:
+    """A block; or a block meta, with the slot's transactions or their statuses."""
+
+    slot: int
+    frame: bytes
+    transactions: list[bytes]
+    statuses: list[updates.Member]
+    whole: bool
+    """False when the provider filtered the slot. Then its transactions are stored loose."""
+    scope: Scope
+    provenance: Provenance
+
+    def produce(self, context: Context) -> list[Delivery]:
+        slot, scope, origin = self.slot, self.scope, self.provenance.origin
+        whole_block = BlockTask(slot, scope, origin)
+        try:
+            with context.turn:
+                unpacked = updates.unpack_block(self.frame)
+                infos = [
+                    *unpacked.transactions,
+                    *map(updates.unpack_transaction, self.transactions),
+                ]
+                kept, places, wanted = self._convert(infos)
+                block = self._block(unpacked, places) if self.whole else None
+        except Unconvertible:
+            if self.whole:
+                return whole_block.produce(context)
+            raise
+        provenance = replace(self.provenance, source_time=unpacked.sent_at)
+        if block and len(wanted) > _FEW:
+            with suppress(EndpointError):
+                return [*whole_block.produce(context), Delivery(slot, provenance, [], block)]
+        fetched, complete = fetch_members(context, slot, wanted, scope, origin)
+        if block and complete:
+            return [Delivery(slot, provenance, kept, block, scope), *fetched]
+        header = make_block(slot, unpacked.header, []).header
+        loose = Delivery(slot, provenance, kept, None, scope, header.block_time)
+        return [loose, *fetched] if kept else fetched
+
+    def _convert(
+        self, infos: list[bytes]
+    ) -> tuple[list[RawTransaction], list[tuple[int, bytes]], list[tuple[int, bytes]]]:
+        """What the scope keeps; every index and signature; and those that HTTP must supply."""
+        kept, places = [], []
+        wanted = [status[:2] for status in self.statuses]
+        for info in infos:
+            try:
+                entry, index = updates.convert(info)
+                transaction = canonicalize(entry, index)
+            except BadData:
+                wanted.append(updates.identify(info)[:2])
+                continue
+            places.append((index, transaction.signature))
+            if self.scope.keeps(transaction.wire, entry["meta"]["loadedAddresses"]):
+                kept.append(transaction)
+        kept.sort(key=lambda it: it.index or 0)
+        return kept, sorted(places + wanted), wanted
+
+    def _block(self, unpacked: updates.Block, places: list[tuple[int, bytes]]) -> Block:
+        if len(places) != unpacked.transaction_count or any(
+            index != position for position, (index, _) in enumerate(places)
+        ):
+            raise BadData("a block's transactions do not match its count")
+        return make_block(self.slot, unpacked.header, [signature for _, signature in places])
