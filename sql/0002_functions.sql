@@ -1,4 +1,5 @@
 -- What the engine and the views share. Ranges are half-open; first and last slots are included.
+-- Those that views call run with their owner's rights, so that a reader needs none on the tables.
 
 create function locator_key(signature bytea) returns bigint stable strict
     return (
@@ -18,7 +19,7 @@ begin atomic
 end;
 
 -- The canonical block's time, or else the one that came with a loose transaction.
-create function slot_time(slot bigint) returns bigint stable
+create function slot_time(slot bigint) returns bigint stable security definer
     return coalesce(
         (select block_time from block b where b.slot = slot_time.slot and canonical),
         (select block_time from delivery d
@@ -118,7 +119,7 @@ end;
 
 -- Slots of these kinds, in any scope that keeps all that the described one keeps.
 create function spans(no_votes boolean, accounts text[], kinds text[], slots int8range)
-returns int8multirange stable
+returns int8multirange stable security definer
     return (
         select coalesce(range_agg(int8range(s.first_slot, s.last_slot, '[]') * slots), '{}')
         from scope wider join span s on s.scope = wider.id
@@ -127,7 +128,7 @@ returns int8multirange stable
           and s.kind = any(kinds) and s.last_slot >= lower(slots) and s.first_slot < upper(slots)
     );
 
--- Slots that blocks cover, but in dispute: an open block case, or a broken link.
+-- Slots that blocks cover, but in doubt: an open block case, a broken link, or damage.
 create function doubts(slots int8range) returns int8multirange stable
     return (
         select coalesce(range_agg(run * slots), '{}') from (
@@ -136,12 +137,15 @@ create function doubts(slots int8range) returns int8multirange stable
             union all
             select int8range(parent_slot, slot, '(]') from chain_break
             where not excepted and slot >= lower(slots)
+            union all
+            select int8range(slot, slot, '[]') from damage
+            where slot >= lower(slots) and slot < upper(slots)
         ) doubted
     );
 
 -- Slots that would be gaps, had they been asked for.
 create function unsettled(no_votes boolean, accounts text[], slots int8range)
-returns int8multirange stable
+returns int8multirange stable security definer
     return int8multirange(slots) - spans(no_votes, accounts, '{proven,attested,pruned}', slots)
            + doubts(slots);
 
@@ -149,7 +153,10 @@ create view gap as
 select s.scope, lower(run) as first_slot, upper(run) - 1 as last_slot
 from span s join scope on scope.id = s.scope,
      unnest(unsettled(scope.no_votes, scope.accounts, int8range(s.first_slot, s.last_slot, '[]'))) run
-where s.kind = 'asked';
+where s.kind = 'asked'
+union all
+select distinct 'all', slot, slot from damage
+where not exists (select from span where kind = 'asked' and slot between first_slot and last_slot);
 
 -- Rate limits. A request takes a turn, at most `horizon` seconds ahead, and one of the endpoint's
 -- lanes. Lanes are advisory locks, so a process that dies frees its own. Live work looks further

@@ -139,7 +139,7 @@ class Cases:
                 from conflict_case c where {_IN_RANGE} or ({_REACHES_RANGE}) group by 1)"""
         number = {"open": "n.open_cases", "resolved": "n.cases - n.open_cases", "all": "n.cases"}
         rows = self._database.rows(
-            f"""select classification, fields, endpoints, n.cases, n.open_cases
+            f"""select g.classification, g.fields, g.endpoints, n.cases, n.open_cases
                 from case_group g join {counts} n using (id)
                 where {number[wanted.status]} > 0 and {_GROUP_MATCHES}
                 order by {number[wanted.status]} desc, id""",

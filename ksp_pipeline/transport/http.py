@@ -45,8 +45,8 @@ _RPC_MEANINGS = {
 }
 _RPC_THROTTLED = (429, -32429)
 
-# Its warnings name the URL.
-logging.getLogger("urllib3").propagate = False
+# Its messages name the URL.
+logging.getLogger("urllib3").setLevel(logging.CRITICAL)
 
 
 class Throttled(EndpointError):

@@ -73,9 +73,8 @@ def stand(
 
         before = open_cases()
         number = store.decisions.stand(field, prefer, over, arguments.author(by, reason))
-        say(
-            f"Standing decision {number} settled {count(max(0, before - open_cases()), 'open case')}."
-        )
+        settled = max(0, before - open_cases())
+        say(f"Standing decision {number} settled {count(settled, 'open case')}.")
         known = {it.endpoint for it in store.activity.provider_quality()}
     for unknown in sorted({prefer, over} - known):
         note(f"No endpoint with the id {unknown} has been seen yet.")
