@@ -36,6 +36,9 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     commitment: Literal["finalized"] = "finalized"
     partition_width: Annotated[int, msgspec.Meta(ge=1, le=10**9)] | None = None
     processes: Annotated[int, msgspec.Meta(ge=1, le=256)] = min(8, os.cpu_count() or 1)
+    archive_folder: str = "pruned"
+    """Where pruned partitions go. A relative path starts at `home`."""
+    keep_last_slots: Annotated[int, msgspec.Meta(ge=1)] | None = None
     no_votes: bool = False
     accounts: list[str] = []
     rpc: list[str] = []
@@ -61,6 +64,10 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     @property
     def home_path(self) -> Path:
         return Path(self.home).expanduser().absolute()
+
+    @property
+    def archive_path(self) -> Path:
+        return self.home_path / Path(self.archive_folder).expanduser()
 
     def scope(self, no_votes: bool | None = None, accounts: Sequence[str] = ()) -> Scope:
         return Scope.of(self.no_votes if no_votes is None else no_votes, accounts or self.accounts)

@@ -142,6 +142,14 @@ create table chain_break (
     excepted    boolean not null default false
 );
 
+-- What verification found wrong with what is stored. Such a slot is a gap until it is mended.
+create table damage (
+    slot     bigint not null,
+    kind     text not null,
+    found_at timestamptz not null default now(),
+    primary key (slot, kind)
+);
+
 -- Cases that look alike, counted, so that filters and totals never scan the cases.
 create table case_group (
     id             bigint primary key, -- a digest of the next three columns

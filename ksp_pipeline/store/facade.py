@@ -18,11 +18,13 @@ from ksp_pipeline.store.decisions import Decisions
 from ksp_pipeline.store.derived import Derived
 from ksp_pipeline.store.details import Detail, read_detail
 from ksp_pipeline.store.disk import Disk
+from ksp_pipeline.store.healing import Healing
 from ksp_pipeline.store.migrations import migrate
 from ksp_pipeline.store.overview import Overview
 from ksp_pipeline.store.postings import Postings
 from ksp_pipeline.store.reads import Reads
 from ksp_pipeline.store.repairs import Repairs
+from ksp_pipeline.store.retention import Retention
 from ksp_pipeline.store.runs import Runs
 from ksp_pipeline.store.segments import Locator
 from ksp_pipeline.store.served import Served
@@ -69,6 +71,8 @@ class Store:
         self.decisions = Decisions(database, locator, self.cases)
         self.overview = Overview(database)
         self.reads = Reads(database, locator)
+        self.healing = Healing(database, locator)
+        self.retention = Retention(database, locator, self.cases)
         self.workers = Workers(database)
         self.served = Served(database, locator)
         self.derived = Derived(database)

@@ -1,0 +1,41 @@
+"""Brings pruned partitions back from their bundles."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ksp_pipeline.archive.bundles import list_bundles, open_bundle
+from ksp_pipeline.errors import NotFound
+from ksp_pipeline.raw.slots import SlotRange
+from ksp_pipeline.store.facade import Store
+
+
+class Restored(NamedTuple):
+    slots: SlotRange
+    transactions: int
+    """How many more the Store lists."""
+    bundle: Path
+
+
+def restore(store: Store, folder: Path, slots: SlotRange) -> Iterator[Restored]:
+    """Every bundle that touches the range, whole. All are checked before the first is restored."""
+    retention = store.retention
+    with retention.alone():
+        known = retention.bundles(slots)
+        paths = list_bundles(folder, slots)
+        names = {path.name for path in paths}
+        if lost := [name for name, restored in known.items() if not (restored or name in names)]:
+            raise NotFound(f"the bundle {lost[0]} is not in {folder}: put it back, or use --folder")
+        if not (paths or known):
+            raise NotFound(f"{folder} has no bundle for slots {slots}")
+        bundles = [open_bundle(path, store) for path in paths if not known.get(path.name)]
+        # Newest first: a decision that is already in the Store outranks a bundle's.
+        bundles.sort(key=lambda it: (it.slots.first, -it.manifest.created_at.timestamp()))
+        for bundle in bundles:
+            if bundle.manifest.genesis_hash:
+                store.bind(bundle.manifest.genesis_hash)
+            name = bundle.path.name
+            added = retention.restore(
+                bundle.slots, name, bundle.records(), store.partition_width, ours=name in known
+            )
+            yield Restored(bundle.slots, added, bundle.path)

@@ -1,0 +1,291 @@
+"""Merges a bundle's records with whatever the Store holds, through the engine."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from ksp_pipeline.raw.canonical import RawTransaction, from_payload
+from ksp_pipeline.raw.slots import SlotRange, union
+from ksp_pipeline.store.database import Connection
+from ksp_pipeline.store.journal import ENGINE
+from ksp_pipeline.store.ranges import multirange_text, numbers_of, numbers_text, range_text
+from ksp_pipeline.store.records import STAND_IN, Record, Row
+from ksp_pipeline.store.segments import Place, unpack
+from ksp_pipeline.store.slot_state import BLOCK_COLUMNS, Receipt, block_of
+from ksp_pipeline.store.subjects import BlockVariant, Case, Subject, Target, Variant
+from ksp_pipeline.store.writing import Write
+
+_BLOCK_FIELDS = [name.strip() for name in BLOCK_COLUMNS.split(",")]
+_DELIVERY = """slot received_at source_time reply_bytes block_time provider endpoint protocol method
+               origin run scope block_hash extras digest members"""
+_CASE = "key slot signature group_id opened_at updated_at revision open held other_slots"
+_HISTORY = """key slot previous_slot group_id recorded_at signature action actor reason
+              previous_hash chosen_hash"""
+_SAME_ANSWER = """slot = %(slot)s and received_at = %(received_at)s and endpoint = %(endpoint)s
+                  and method = %(method)s"""
+_SAME_SUBJECT = "key = %(key)s and signature is not distinct from %(signature)s"
+_ONLY_VARIANT = {"canonical": True, "sidelined": False, "passed_over": False, "parents": None}
+
+_Pair = tuple[Variant | BlockVariant, Row, bool]
+"""A variant in the Store, its row in the bundle, and whether the Store lacked it."""
+
+
+def members_of(record: Record) -> dict[Place, RawTransaction]:
+    return {
+        (it["slot"], number): from_payload(content.payload)
+        for it in record.get("segment", ())
+        for number, content in enumerate(
+            unpack(it["slot"], it["signatures"], it["body"], it["digest"]), it["first_number"]
+        )
+    }
+
+
+def merge_run(
+    record: Record, members: dict[Place, RawTransaction], ours: bool, write: Write
+) -> Write:
+    """Variants are numbered afresh, which in an empty slot gives the numbers that they had."""
+    slots = {it["slot"] for it in record["delivery"]} | {slot for slot, _ in members}
+    whole = {it["slot"] for it in record["delivery"] if it["digest"] != STAND_IN}
+    write.slots.load(slots)
+    write.identities.load(it.signature for it in members.values())
+    write.journal.touched.update((slot, slot) for slot in slots)
+    blocks_before = {slot: write.slots[slot].block.canonical for slot in slots}
+
+    pairs: dict[Subject[Any], list[_Pair]] = {}
+    rows = {(it["slot"], it["number"]): it for it in record.get("variant", ())}
+    numbers = {}
+    for place, transaction in members.items():
+        variant, is_new = write.identities.add(place[0], transaction)
+        numbers[place] = variant.number
+        row = rows.get(place, _ONLY_VARIANT)
+        if is_new:
+            variant.parents, variant.sidelined = row["parents"], row["sidelined"]
+        pairs.setdefault(write.identities[transaction.signature], []).append((variant, row, is_new))
+    hashes = _add_blocks(write, record, whole, pairs)
+    _add_deliveries(write, record, numbers, hashes)
+
+    decided = _decided(write, [it for it, own in pairs.items() if _was_stored(it, own)])
+    unsettled = {it for it, own in pairs.items() if _merge_standing(it, own, it in decided)}
+    _add_cases(write, record, ours)
+    for slot, previous in blocks_before.items():
+        state = write.slots[slot]
+        if state.block in unsettled:
+            unsettled.remove(state.block)
+            write.settle(state.block)
+        unsettled.update(write.follow_block(state, previous))
+    # A variant that the bundle has as sidelined is not, if its block is the canonical one now.
+    sidelined = {slot: write.slots[slot].sidelined() for slot in whole}
+    for place in rows:
+        identity = write.identities[members[place].signature]
+        for it in identity.variants:
+            if it.sidelined and it.slot in whole and it.number not in sidelined[it.slot]:
+                it.sidelined = False
+                unsettled.add(identity)
+    for identity in sorted(unsettled, key=lambda it: it.key):
+        write.settle(identity)
+    return write
+
+
+def merge_coverage(record: Record, slots: SlotRange, bundle: str, write: Write) -> None:
+    """The bundle's proofs stand only as far as the canonical blocks still bear them out."""
+    execute = write.connection.execute
+    execute("select from tally for update")
+    still_pruned = execute(
+        """select scope, (range_agg(int8range(first_slot, last_slot, '[]'))
+                          * int8multirange(%s::int8range))::text
+           from span where kind = 'pruned' group by scope""",
+        (range_text(slots),),
+    ).fetchall()
+    execute("select remove_span('pruned', %s)", (range_text(slots),))
+    add = "select add_span(%(id)s, %(kind)s, lower(run), upper(run) - 1) from unnest({}) run"
+    back: dict[str, list[tuple[int, int]]] = {}
+    for span in record["span"]:
+        execute(
+            "insert into scope values (%(id)s, %(no_votes)s, %(accounts)s) on conflict do nothing",
+            span,
+        )
+        runs = "%(slots)s::int8multirange"
+        if span["kind"] == "proven":
+            runs += " * linked(%(id)s, %(range)s)"
+        if span["kind"] != "asked":
+            back.setdefault(span["id"], []).extend(span["slots"])
+        execute(
+            add.format(runs),
+            span | {"slots": multirange_text(span["slots"]), "range": range_text(slots)},
+        )
+    for scope, pruned in still_pruned:
+        execute(
+            add.format("%(was)s::int8multirange - %(back)s::int8multirange"),
+            {"id": scope, "kind": "pruned", "was": pruned}
+            | {"back": multirange_text(back.get(scope, ()))},
+        )
+    write.connection.cursor().executemany(
+        """insert into chain_break values (%(slot)s, %(parent_slot)s, %(cause)s, %(excepted)s)
+           on conflict (slot) do update set excepted = true
+           where excluded.excepted
+             and (chain_break.parent_slot, chain_break.cause) = (excluded.parent_slot, excluded.cause)""",
+        record["chain_break"],
+    )
+    execute(
+        """insert into bundle values (%s, %s, %s, null, now())
+           on conflict (name) do update set restored_at = now()""",
+        (bundle, *slots),
+    )
+    write.journal.touched.add(slots)
+
+
+def insert_deliveries(connection: Connection, rows: Iterable[Row]) -> None:
+    """One that is already there is left out. A real one replaces its stand-ins."""
+    rows = [it | {"members": multirange_text(it["members"]), "mark": STAND_IN} for it in rows]
+    cursor = connection.cursor()
+    cursor.executemany(
+        f"""delete from delivery
+            where {_SAME_ANSWER} and digest = %(mark)s and members <@ %(members)s::int4multirange""",
+        [it for it in rows if it["digest"] != STAND_IN],
+    )
+    cursor.executemany(
+        _insert("delivery", _DELIVERY)
+        + f""" where not exists (
+                   select from delivery where {_SAME_ANSWER}
+                     and members @> %(members)s::int4multirange
+                     and (%(block_hash)s::bytea is null or block_hash = %(block_hash)s)
+                     and (%(digest)s = %(mark)s or scope is not distinct from %(scope)s))""",
+        rows,
+    )
+
+
+def _add_blocks(
+    write: Write, record: Record, whole: set[int], pairs: dict[Subject[Any], list[_Pair]]
+) -> dict[tuple[int, bytes], bytes]:
+    """Returns what each block's hash is in the Store."""
+    hashes = {}
+    stored = {it["slot"] for it in record["block"] if write.slots[it["slot"]].block.variants}
+    for row in record["block"]:
+        state = write.slots[row["slot"]]
+        block = block_of([row[name] for name in _BLOCK_FIELDS])
+        if state.slot not in stored:
+            variant, is_new = BlockVariant(row["hash"], block, slot=state.slot), True
+            state.block.variants.append(variant)
+        elif state.slot in whole:
+            known = len(state.block.variants)
+            variant = state.match_block(block)
+            if is_new := len(state.block.variants) > known:
+                variant.hash = row["hash"]
+        else:
+            continue
+        variant.scopes |= set(row["scopes"])
+        hashes[state.slot, row["hash"]] = variant.hash
+        pairs.setdefault(state.block, []).append((variant, row, is_new))
+    return hashes
+
+
+def _add_deliveries(
+    write: Write, record: Record, numbers: dict[Place, int], hashes: dict[tuple[int, bytes], bytes]
+) -> None:
+    def renumbered(row: Row) -> list[int]:
+        places = (
+            (row["slot"], n) for first, last in row["members"] for n in range(first, last + 1)
+        )
+        return [numbers[place] for place in places if place in numbers]
+
+    connection = write.connection
+    insert_deliveries(
+        connection,
+        (
+            row
+            | {"members": union((number, number) for number in renumbered(row))}
+            | {"block_hash": hashes.get((row["slot"], row["block_hash"]))}
+            for row in record["delivery"]
+            if not row["block_hash"] or (row["slot"], row["block_hash"]) in hashes
+        ),
+    )
+    slots = list({row["slot"] for row in record["delivery"]})
+    for slot in slots:
+        write.slots[slot].receipts.clear()
+    for slot, *receipt, members in connection.execute(
+        f"select slot, {', '.join(Receipt._fields)} from delivery where slot = any(%s::int8[])",
+        (slots,),
+    ):
+        write.slots[slot].receipts.append(Receipt._make([*receipt, numbers_of(members)]))
+    cursor = connection.cursor()
+    cursor.executemany(
+        """insert into heal_ask as a values (%s, %s, %s)
+           on conflict (slot, endpoint) do update set members = a.members + excluded.members""",
+        [
+            (it["slot"], it["endpoint"], numbers_text(renumbered(it)))
+            for it in record.get("heal_ask", ())
+        ],
+    )
+    cursor.executemany(
+        "insert into denial values (%(endpoint)s, %(slot)s) on conflict do nothing",
+        record.get("denial", ()),
+    )
+
+
+def _was_stored(subject: Subject[Any], pairs: list[_Pair]) -> bool:
+    return len(subject.variants) > sum(is_new for *_, is_new in pairs)
+
+
+def _decided(write: Write, subjects: list[Subject[Any]]) -> set[Subject[Any]]:
+    """Those that an operator has acted on in this Store, which outranks the bundle."""
+    found = set(
+        write.connection.execute(
+            """select key, signature from history
+               where key = any(%b::int8[]) and actor <> %s and action <> 'exception'""",
+            ([it.key for it in subjects], ENGINE),
+        )
+    )
+    return {it for it in subjects if (it.key, it.signature) in found}
+
+
+def _merge_standing(subject: Subject[Any], pairs: list[_Pair], decided: bool) -> bool:
+    """Returns whether the engine must judge it again."""
+    was_stored = _was_stored(subject, pairs)
+    binding = not decided and any(row["passed_over"] for _, row, _ in pairs)
+    changed = False
+    for variant, row, is_new in pairs:
+        if is_new or (binding and variant.passed_over != row["passed_over"]):
+            variant.passed_over, changed = row["passed_over"], True
+        if not was_stored:
+            variant.canonical = row["canonical"]
+    return was_stored and changed
+
+
+def _add_cases(write: Write, record: Record, ours: bool) -> None:
+    def subject_of(row: Row) -> Subject[Any]:
+        target: Target = row["signature"] or row["slot"]
+        return write.load([target])[0]
+
+    cursor = write.connection.cursor()
+    cases = [(subject_of(it), it) for it in record.get("conflict_case", ())]
+    cases = [(subject, row) for subject, row in cases if not subject.case]
+    for subject, row in cases:
+        subject.case = Case(*(row[name] for name in Case._fields))
+    cursor.executemany(
+        _insert("conflict_case", _CASE), [row | {"key": it.key} for it, row in cases]
+    )
+    # Another archive's numbers may be taken here, or yet to be.
+    columns = f"id {_HISTORY}" if ours else _HISTORY
+    cursor.executemany(
+        _insert("history", columns)
+        + f""" where not exists (
+                   select from history where {_SAME_SUBJECT} and recorded_at = %(recorded_at)s
+                     and action = %(action)s and chosen_hash = %(chosen_hash)s)""",
+        [row | {"key": subject_of(row).key} for row in record.get("history", ())],
+    )
+    if groups := record.get("case_group"):
+        added = Counter(row["group_id"] for _, row in cases)
+        cursor.execute("select from tally for update")
+        cursor.executemany(
+            """insert into case_group as g
+               values (%(id)s, %(classification)s, %(fields)s, %(endpoints)s, %(added)s, 0)
+               on conflict (id) do update set cases = g.cases + excluded.cases""",
+            [it | {"added": added[it["id"]]} for it in groups],
+        )
+
+
+def _insert(table: str, columns: str) -> str:
+    names = columns.split()
+    casts = {"members": "::int4multirange"}
+    values = ", ".join(f"%({name})s{casts.get(name, '')}" for name in names)
+    return f"insert into {table} ({', '.join(names)}) select {values}"
