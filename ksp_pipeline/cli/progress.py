@@ -1,13 +1,32 @@
 """The progress of a fetch: a bar on a terminal, and a line now and then anywhere else."""
 
+from __future__ import annotations
+
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from ksp_pipeline.cli.output import note
-from ksp_pipeline.ingest.fetcher import Progress
+from ksp_pipeline.cli.output import duration, note
+from ksp_pipeline.errors import KspError
+
+if TYPE_CHECKING:
+    from ksp_pipeline.ingest.fetcher import Progress
 
 _LOG_EVERY = 10.0
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """SIGTERM ends the work as Ctrl-C does."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise KspError("interrupted. What was stored is kept: run it again to resume") from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager
@@ -18,9 +37,9 @@ def shown_progress() -> Iterator[Callable[[Progress], None]]:
     from rich import progress as rich
     from rich.console import Console
 
-    columns = (rich.BarColumn(), rich.TextColumn("{task.description}"), rich.TimeRemainingColumn())
+    columns = (rich.BarColumn(bar_width=20), rich.TextColumn("{task.description}"))
     with rich.Progress(
-        *columns, "left", console=Console(stderr=True), transient=True, refresh_per_second=4
+        *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
     ) as bar:
         task = bar.add_task("starting", total=None)
         yield lambda it: bar.update(
@@ -29,26 +48,24 @@ def shown_progress() -> Iterator[Callable[[Progress], None]]:
 
 
 def _logger() -> Callable[[Progress], None]:
-    due = _LOG_EVERY
+    due, paused = _LOG_EVERY, False
 
     def log(progress: Progress) -> None:
-        nonlocal due
-        if progress.seconds >= due:
-            due = progress.seconds + _LOG_EVERY
-            left = progress.expected_slots - progress.slots
-            eta = (
-                f", {progress.seconds * left / progress.slots:,.0f} s left"
-                if progress.slots and left > 0
-                else ""
-            )
-            note(_describe(progress) + eta)
+        nonlocal due, paused
+        if progress.seconds >= due or paused != bool(progress.paused):
+            due, paused = progress.seconds + _LOG_EVERY, bool(progress.paused)
+            note(_describe(progress))
 
     return log
 
 
 def _describe(progress: Progress) -> str:
-    rate = f"{progress.transactions:,} transactions, {progress.transactions_per_second:,.0f} tx/s"
+    if progress.paused:
+        return progress.paused
+    rate = f"{progress.transactions:,} tx, {progress.transactions_per_second:,.0f} tx/s"
     if not progress.expected_slots:
         return rate
     done = min(progress.slots, progress.expected_slots)
-    return f"{done:,}/{progress.expected_slots:,} slots, {rate}"
+    left = progress.expected_slots - done
+    time_left = f", {duration(progress.seconds * left / done)} left" if done and left else ""
+    return f"{done:,}/{progress.expected_slots:,} slots, {rate}{time_left}"
