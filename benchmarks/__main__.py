@@ -7,6 +7,9 @@ SUITES = [
     "backfill",
     "shapes",
     "refetch",
+    "startup",
+    "growth",
+    "reads",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -4,11 +4,12 @@ A file is named for its partition alone, so no two can hold the same slot and re
 single rename. It holds every range of that partition that was ever exported to the folder.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,6 +24,7 @@ from ksp_pipeline.raw.slots import SlotRange, intersect, subtract, union
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline.store.pages import Holes
 
+_Outcome = Literal["written", "unchanged", "kept"]
 _VERSION = 1
 _ROW_GROUP_BYTES = 32 << 20
 # Dictionaries and statistics cost much on the bulky columns, and save nothing there.
@@ -33,7 +35,8 @@ class ParquetExport(NamedTuple):
     files: dict[str, File]
     """Of the partitions that the range touches, by name."""
     written: list[str]
-    """The others were up to date, or hold slots that the Store now lacks."""
+    kept: list[str]
+    """Left as they were, since they hold slots that the Store now lacks."""
     holes: Holes
 
     @property
@@ -57,24 +60,25 @@ def export_parquet(store: Store, slots: SlotRange, scope: Scope, folder: Path) -
     with editing(folder, layout) as manifest:
         if any(folder.glob("*.parquet")) and not (folder / NAME).exists():
             raise UsageError(f"{folder} holds Parquet files but no manifest: use another folder")
-    holes, written = [], []
+    holes = []
+    names: dict[_Outcome, list[str]] = defaultdict(list)
     for piece, held in store.reads.pieces(slots, width):
         if held:
             name = _name(piece.first, width)
             with locked(folder / f".{name}.lock"):
-                found, is_new = _export_piece(store, piece, scope, folder / name, layout)
-            written += [name] * is_new
+                found, outcome = _export_piece(store, piece, scope, folder / name, layout)
+            names[outcome].append(name)
         else:
             found = _record_empty(store, piece, scope, folder, layout)
         holes.append(found)
     manifest = read_manifest(folder, layout)
     files = {name: it for name, it in manifest.files.items() if intersect(it.slots, [slots])}
-    return ParquetExport(files, written, Holes.joined(holes))
+    return ParquetExport(files, names["written"], names["kept"], Holes.joined(holes))
 
 
 def _export_piece(
     store: Store, piece: SlotRange, scope: Scope, path: Path, layout: Layout
-) -> tuple[Holes, bool]:
+) -> tuple[Holes, _Outcome]:
     manifest = read_manifest(path.parent, layout)
     old = manifest.files.get(path.name)
     runs = union([piece, *(old.slots if old else ())])
@@ -86,23 +90,22 @@ def _export_piece(
         and old.archive == archive
         and not store.reads.changed(old.sequence, old.slots)
     ):
-        return Holes(attested=intersect(manifest.attested, [piece])), False
+        return Holes(attested=intersect(manifest.attested, [piece])), "unchanged"
     try:
         with replacing(path) as file:
             transactions, holes = _write(store, runs, scope, file)
             if intersect(holes.missing, holds):
                 raise _Poorer
     except _Poorer:
-        # What is left out here is what the file should have gained.
         lacking = subtract([piece], holds)
         with editing(path.parent, layout) as manifest:
             manifest.missing = subtract(union(manifest.missing + lacking), manifest.complete)
-        return replace(holes, pruned=[], short=union(holes.short + lacking)), False
+        return holes if lacking else replace(holes, pruned=[]), "kept"
     entry = File(runs, transactions, path.stat().st_size, checksum(path), archive, sequence)
     with editing(path.parent, layout) as manifest:
         manifest.files[path.name] = entry
         _cover(manifest, runs, holes)
-    return holes.within(piece), True
+    return holes.within(piece), "written"
 
 
 def _record_empty(

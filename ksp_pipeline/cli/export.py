@@ -66,6 +66,8 @@ def export(
                 f"{len(done.written):,} written now"
             )
             say(str(folder))
+            for name in done.kept:
+                note(f"{name} is left as it was: it holds slots that the archive now lacks.")
     state = "Complete" if holes.complete else "INCOMPLETE"
     note(f"{state}: slots {wanted}, scope {scope.id}: {summary}.", *holes.explain())
     if holes.attested:
