@@ -5,7 +5,19 @@ import sys
 
 import typer
 
-from ksp_pipeline.cli import backfill, conflicts, export, index, live, serve, status, tx
+from ksp_pipeline.cli import (
+    backfill,
+    campaigns,
+    conflicts,
+    export,
+    index,
+    live,
+    repair,
+    serve,
+    status,
+    tx,
+    up,
+)
 from ksp_pipeline.cli.output import note
 from ksp_pipeline.errors import KspError, UsageError, WrongNetwork
 
@@ -19,15 +31,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command()(up.up)
+app.command()(up.down)
 app.command()(backfill.backfill)
 app.command()(live.live)
 app.command()(live.watch)
 app.command()(status.status)
+app.command()(repair.repair)
+app.add_typer(campaigns.app, name="campaigns")
 app.command()(tx.tx)
 app.add_typer(conflicts.app, name="conflicts")
 app.command()(serve.serve)
 app.command()(export.export)
 app.add_typer(index.app, name="index")
+app.command()(up.celery_worker)
 
 
 def main() -> None:

@@ -43,7 +43,10 @@ def shown_progress() -> Iterator[Callable[[Progress], None]]:
     ) as bar:
         task = bar.add_task("starting", total=None)
         yield lambda it: bar.update(
-            task, description=_describe(it), completed=it.slots, total=it.expected_slots or None
+            task,
+            description=it.describe(duration),
+            completed=it.slots,
+            total=it.expected_slots or None,
         )
 
 
@@ -54,18 +57,6 @@ def _logger() -> Callable[[Progress], None]:
         nonlocal due, paused
         if progress.seconds >= due or paused != bool(progress.paused):
             due, paused = progress.seconds + _LOG_EVERY, bool(progress.paused)
-            note(_describe(progress))
+            note(progress.describe(duration))
 
     return log
-
-
-def _describe(progress: Progress) -> str:
-    if progress.paused:
-        return progress.paused
-    rate = f"{progress.transactions:,} tx, {progress.transactions_per_second:,.0f} tx/s"
-    if not progress.expected_slots:
-        return rate
-    done = min(progress.slots, progress.expected_slots)
-    left = progress.expected_slots - done
-    time_left = f", {duration(progress.seconds * left / done)} left" if done and left else ""
-    return f"{done:,}/{progress.expected_slots:,} slots, {rate}{time_left}"

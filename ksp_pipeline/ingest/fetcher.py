@@ -53,6 +53,17 @@ class Progress:
     def transactions_per_second(self) -> float:
         return self.transactions / max(self.seconds, 1e-3)
 
+    def describe(self, duration: Callable[[float], object]) -> str:
+        if self.paused:
+            return self.paused
+        rate = f"{self.transactions:,} tx, {self.transactions_per_second:,.0f} tx/s"
+        if not self.expected_slots:
+            return rate
+        done = min(self.slots, self.expected_slots)
+        left = self.expected_slots - done
+        time_left = f", {duration(self.seconds * left / done)} left" if done and left else ""
+        return f"{done:,}/{self.expected_slots:,} slots, {rate}{time_left}"
+
     def add(self, committed: Committed) -> None:
         self.blocks += committed.parent_slot is not None
         self.transactions += committed.transactions

@@ -1,0 +1,1 @@
+ksp_pipeline/defs/dagster.yaml
