@@ -13,6 +13,9 @@ from ksp_pipeline.store.convergence import Stored
 from ksp_pipeline.store.facade import Store
 
 _MOST_TASKS_A_COMMIT = 256
+# A commit costs about as much as a hundred transactions, so small answers wait for company.
+_FEW_TRANSACTIONS = 200
+_LINGER = 0.03
 _Produced = tuple[Future[Outcome], list[Delivery]]
 
 
@@ -28,6 +31,8 @@ class Pipeline:
         self._tasks: SimpleQueue[tuple[Future[Outcome], Task] | None] = SimpleQueue()
         self._produced: SimpleQueue[_Produced | None] = SimpleQueue()
         self._idle = threading.Semaphore(0)
+        self._producing: set[Future[Outcome]] = set()
+        self._all_produced = threading.Event()
         self._closed = False
         # Daemons, unlike an executor's threads, let a process stop while a request hangs.
         self._committer = threading.Thread(target=self._commit_all, name="ksp-commit", daemon=True)
@@ -36,6 +41,8 @@ class Pipeline:
     def submit(self, task: Task) -> Future[Outcome]:
         future: Future[Outcome] = Future()
         future.set_running_or_notify_cancel()
+        self._producing.add(future)
+        self._all_produced.clear()
         self._tasks.put((future, task))
         if not self._idle.acquire(blocking=False) and self._threads < self._most_threads:
             self._threads += 1
@@ -59,10 +66,15 @@ class Pipeline:
                 future.set_result(error.with_traceback(None))
             except Exception as error:
                 future.set_exception(error)
+            self._producing.discard(future)
+            if not self._producing:
+                self._all_produced.set()
             self._idle.release()
 
     def _commit_all(self) -> None:
         while first := self._produced.get():
+            if sum(len(delivery.transactions) for delivery in first[1]) < _FEW_TRANSACTIONS:
+                self._all_produced.wait(_LINGER)
             with self._context.turn:
                 batch = [first]
                 with suppress(Empty):

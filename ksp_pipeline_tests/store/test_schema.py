@@ -127,7 +127,7 @@ def test_a_reader_needs_rights_on_the_views_alone(store, chain, cluster):
         store,
         "grant usage on schema ksp to analyst; grant select on all tables in schema ksp to analyst",
     )
-    with psycopg.connect(store.url, user="analyst") as reader:
+    with psycopg.connect(store.url, user="analyst", autocommit=True) as reader:
         views = reader.execute("select viewname from pg_views where schemaname = 'ksp'").fetchall()
         for (view,) in views:
             # Opt-in views raise their own error until they are built.
