@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -31,6 +32,9 @@ Accounts = Annotated[
     list[str] | None,
     typer.Option("--account", metavar="KEY", help="Only what mentions this account. Repeatable."),
 ]
+Proof = Annotated[
+    bool, typer.Option("--proof", help="Fill an account scope from whole blocks, and prove it.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 
@@ -38,6 +42,11 @@ def settings_with(**options: Any) -> Settings:
     from ksp_pipeline.settings import load_settings
 
     return load_settings(**options)
+
+
+def new_run() -> str:
+    """The id that a command's observations carry."""
+    return os.urandom(16).hex()
 
 
 def stored_range(store: Store, text: str) -> SlotRange:

@@ -14,6 +14,8 @@ def status(json: options.Json = False, network: options.Network = None) -> None:
         asked = store.coverage.asked()
         worker = store.workers.latest()
         gaps = union(gap.slots for gap in store.coverage.gaps())
+        parked = [gap for gap in store.repairs.gaps() if gap.state == "parked"]
+        paused = store.disk.pause()
     if json:
         say_json(
             {
@@ -23,6 +25,10 @@ def status(json: options.Json = False, network: options.Network = None) -> None:
                 "single_witness_blocks": totals.single_witness_blocks,
                 "asked": {scope.id: ranges for scope, ranges in asked.items()},
                 "gaps": gaps,
+                "parked": [
+                    {"scope": it.scope.id, "slots": it.slots, "reason": it.reason} for it in parked
+                ],
+                "paused": paused,
                 "acquisition_complete": not gaps,
                 "canonical_complete": not totals.open_cases,
                 "unresolved_content_conflict_count": totals.open_cases,
@@ -38,6 +44,11 @@ def status(json: options.Json = False, network: options.Network = None) -> None:
         ("blocks", f"{totals.blocks:,} ({totals.single_witness_blocks:,} on a single witness)"),
         *((f"scope {scope.id}", describe(ranges)) for scope, ranges in asked.items()),
         ("gaps", f"{count(total(gaps), 'slot')}: {describe(gaps)}" if gaps else "none"),
+        *(
+            ("parked", f"{describe(union(it.slots for it in parked if it.reason == why))}: {why}")
+            for why in dict.fromkeys(it.reason for it in parked)
+        ),
+        *([("paused", paused)] if paused else []),
         ("acquisition_complete", "no: see `ksp repair`" if gaps else "yes"),
         ("canonical_complete", "no: see `ksp conflicts list`" if totals.open_cases else "yes"),
         (

@@ -7,13 +7,20 @@ from ksp_pipeline.store.coverage import Verdict
 _MOST_SHOWN = 5
 
 
-def verdict_lines(verdict: Verdict, causes: dict[int, str] | None = None) -> list[str]:
-    """`causes` says why slots failed; only those that are still gaps are shown."""
-    state = "INCOMPLETE" if verdict.gaps else "Complete"
+def verdict_lines(
+    verdict: Verdict, causes: dict[int, str] | None = None, *, short: bool = False
+) -> list[str]:
+    """`causes` says why slots failed; only those that are still gaps are shown.
+
+    `short` is for a range that lacks something else that was asked for, such as witnesses.
+    """
+    state = "INCOMPLETE" if verdict.gaps or short else "Complete"
+    held = [count(verdict.blocks, "block"), count(verdict.skipped_slots, "skipped slot")]
+    held = [] if verdict.attested and not verdict.blocks else held
+    held.append(count(verdict.transactions, "transaction"))
+    any_scope = " stored there in any scope" if verdict.scope.filtered else ""
     lines = [
-        f"{state}: slots {verdict.slots}, scope {verdict.scope.id}: "
-        f"{count(verdict.blocks, 'block')}, {count(verdict.skipped_slots, 'skipped slot')}, "
-        f"{count(verdict.transactions, 'transaction')}."
+        f"{state}: slots {verdict.slots}, scope {verdict.scope.id}: {', '.join(held)}{any_scope}."
     ]
     if verdict.blocks:
         lines.append(f"Blocks on a single witness: {verdict.single_witness_blocks:,}.")

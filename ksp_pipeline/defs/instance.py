@@ -74,6 +74,10 @@ class Instance(DagsterInstance):
 
     _heartbeat: Heartbeat | None = None
 
+    @classmethod
+    def config_schema(cls) -> dict[str, Any]:
+        return {}
+
     def handle_new_event(self, event: EventLogEntry, **options: Any) -> None:
         if event.dagster_event_type == DagsterEventType.RUN_START and not self._heartbeat:
             self._heartbeat = Heartbeat(event.run_id)

@@ -9,8 +9,15 @@ from ksp_pipeline.ingest.tasks import TransactionTask
 from ksp_pipeline.raw.delivery import Origin
 from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.slots import MAX_SLOT, SlotRange, subtract, total, union
+from ksp_pipeline.store.facade import Store
 
 _MOST_CAUSES = 1_000
+
+
+def unfilled(store: Store, scope: Scope, slots: SlotRange) -> list[SlotRange]:
+    """The slots that neither blocks nor address history cover."""
+    attested = store.coverage.spans(scope, "attested", slots)
+    return subtract(store.coverage.unproven(scope, slots), attested)
 
 
 @dataclass
@@ -45,9 +52,7 @@ class History:
                 coverage.attest(self.scope, run)
 
     def unfilled(self, scope: Scope) -> list[SlotRange]:
-        coverage = self.fetcher.store.coverage
-        attested = coverage.spans(scope, "attested", self.slots)
-        return subtract(coverage.unproven(scope, self.slots), attested)
+        return unfilled(self.fetcher.store, scope, self.slots)
 
     def fill(self, listing: Listing, *, refetch: bool = False, limit: int | None = None) -> int:
         """Fetches what is listed, up to `limit` entries, and returns how many there were.

@@ -88,8 +88,8 @@ class Campaigns:
                 if connection.execute(_LOCK, (id_,)).fetchall() != [(True,)]:
                     raise UsageError(f"campaign {id_} is still running")
                 connection.execute(
-                    """update campaign set state = 'running', runs = runs || %s::text, result = null,
-                           progress = '{}', updated_at = now(),
+                    """update campaign set state = 'running', runs = runs || %s::text,
+                           result = null, progress = '{}', updated_at = now(),
                            request = request || jsonb_build_object('endpoints', %s::text[])
                        where id = %s""",
                     (run, request.get("endpoints", []), id_),

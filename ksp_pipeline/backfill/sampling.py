@@ -1,0 +1,48 @@
+"""Asking endpoints without storing what they say."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from ksp_pipeline.errors import EndpointError
+from ksp_pipeline.ingest.tasks import BlockTask, Context
+from ksp_pipeline.raw.delivery import Delivery, Slot
+from ksp_pipeline.raw.scope import ALL, Scope
+from ksp_pipeline.raw.slots import SlotRange
+from ksp_pipeline.store.facade import Store
+from ksp_pipeline.transport.endpoints import Endpoint
+from ksp_pipeline.transport.pool import UNAVAILABLE, Pool
+
+_WINDOW = 100
+
+
+@contextmanager
+def open_pool(store: Store, endpoints: Sequence[Endpoint]) -> Iterator[Pool]:
+    """It keeps to the shared rate limits, and leaves a new archive's network open."""
+    with (
+        closing(store.throttle()) as throttle,
+        closing(Pool(endpoints, throttle, store.network, store.genesis_hash)) as pool,
+    ):
+        yield pool
+
+
+def listed_blocks(pool: Pool, slots: SlotRange) -> list[int]:
+    """Every slot, from a node that gives no listing."""
+    try:
+        params = [*slots, {"commitment": "finalized"}]
+        listed = pool.call("getBlocks", params, list[Slot], slot=slots.first, tries=2).value
+    except EndpointError as error:
+        if error.code == UNAVAILABLE:
+            raise
+        return list(slots.slots)
+    return sorted({slot for slot in listed if slot in slots.slots})
+
+
+def recent_blocks(pool: Pool, tip: int, count: int) -> list[int]:
+    first = min(tip, max(tip - _WINDOW, *pool.floors.values()))
+    return listed_blocks(pool, SlotRange(first, tip))[-count:]
+
+
+def sample_block(
+    pool: Pool, slot: int, scope: Scope = ALL, avoid: frozenset[str] = frozenset()
+) -> Delivery:
+    return BlockTask(slot, scope, "backfill", avoid, tries=2).produce(Context(pool, ""))[0]
