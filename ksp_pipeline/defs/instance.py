@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from dagster import DagsterEventType, DagsterInstance, EventLogEntry
+from dagster._core.instance.ref import InstanceRef
 from dagster._serdes import ConfigurableClassData
 from dagster_postgres import DagsterPostgresStorage
 
@@ -73,6 +74,8 @@ class Instance(DagsterInstance):
     """A run's own process reports its start, whatever its code location or launcher."""
 
     _heartbeat: Heartbeat | None = None
+
+    config_defaults = staticmethod(InstanceRef.config_defaults)
 
     @classmethod
     def config_schema(cls) -> dict[str, Any]:
