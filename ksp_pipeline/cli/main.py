@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -14,11 +15,12 @@ from ksp_pipeline.cli import (
     live,
     repair,
     serve,
+    sql,
     status,
     tx,
     up,
 )
-from ksp_pipeline.cli.output import note
+from ksp_pipeline.cli.output import note, say
 from ksp_pipeline.errors import KspError, UsageError, WrongNetwork
 
 app = typer.Typer(
@@ -40,11 +42,29 @@ app.command()(status.status)
 app.command()(repair.repair)
 app.add_typer(campaigns.app, name="campaigns")
 app.command()(tx.tx)
+app.command(context_settings=sql.PASSES_OPTIONS_ON)(sql.sql)
 app.add_typer(conflicts.app, name="conflicts")
 app.command()(serve.serve)
 app.command()(export.export)
 app.add_typer(index.app, name="index")
 app.command()(up.celery_worker)
+
+
+def _say_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"ksp {version('ksp-pipeline')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _ksp(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_say_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

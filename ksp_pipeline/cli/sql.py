@@ -1,0 +1,31 @@
+"""`ksp sql`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from ksp_pipeline.cli import options
+from ksp_pipeline.cli.output import say
+
+PASSES_OPTIONS_ON = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+
+
+def sql(
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[PSQL OPTION]...", help='Such as -c "select 1".')
+    ] = None,
+    dsn: Annotated[
+        bool, typer.Option("--dsn", help="Print the connection string, less its password.")
+    ] = False,
+) -> None:
+    """Open psql on the archive. Its views are in the schema ksp."""
+    from ksp_pipeline.store.psql import find_psql, login
+
+    with options.settings_with().open_store() as store:
+        connection_string, environment = login(store.url)
+    if dsn:
+        say(connection_string)
+        return
+    psql = find_psql()
+    os.execve(psql, [psql, "-d", connection_string, *(arguments or ())], os.environ | environment)

@@ -1,0 +1,28 @@
+"""How psql, and other clients, reach the archive."""
+
+import shutil
+from typing import NamedTuple
+
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from ksp_pipeline.errors import StoreError
+from ksp_pipeline.store.cluster.programs import find_programs
+
+
+class Login(NamedTuple):
+    connection_string: str
+    """Without secrets, since other users can read a process's arguments."""
+    environment: dict[str, str]
+
+
+def login(url: str) -> Login:
+    parameters = {name: str(value) for name, value in conninfo_to_dict(url).items()}
+    password = parameters.pop("password", None)
+    parameters.pop("sslpassword", None)
+    return Login(make_conninfo(**parameters), {"PGPASSWORD": password} if password else {})
+
+
+def find_psql() -> str:
+    if found := shutil.which("psql") or shutil.which("psql", path=find_programs().directory):
+        return found
+    raise StoreError("psql is not installed: install Postgres's client programs")
