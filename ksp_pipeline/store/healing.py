@@ -36,7 +36,7 @@ class Healing:
         first = slots.first
         while rows := self._database.rows(
             """with held as (
-                   select slot, range_agg(run) as members from delivery, unnest(members) run
+                   select slot, range_agg(part) as members from delivery, unnest(members) part
                    where slot between %s and %s group by slot order by slot limit %s)
                select slot, slot in (select slot from damage), e.id, held.members - (
                    select coalesce(range_agg(run), '{}') from (
