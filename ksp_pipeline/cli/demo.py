@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -81,8 +80,7 @@ def simulated(home: Path, processes: Processes) -> Iterator[str]:
             shutil.rmtree(path)
         elif path.name not in (LOCK_FILE, DEMO_MARKER):
             path.unlink()
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with processes.start("simulator", "ksp_pipeline.simulator", "demo", **pipes) as simulator:
+    with processes.start("simulator", "ksp_pipeline.simulator", "demo", piped=True) as simulator:
         assert simulator.stdout
         if not (line := simulator.stdout.readline()):
             raise KspError(f"the simulator did not start: see {processes.log('simulator')}")
@@ -95,7 +93,7 @@ def simulated(home: Path, processes: Processes) -> Iterator[str]:
 
 
 def start(stack: Stack) -> None:
-    # The daemon looks for backfills as it starts, and then only every 30 seconds.
+    # The daemon looks for backfills as it starts, so this one need not wait for its next look.
     demo.submit_backfill(stack.instance)
     stack.start()
     demo.turn_on(stack.port)

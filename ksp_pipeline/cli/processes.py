@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import psutil
 
@@ -34,7 +34,7 @@ class Processes:
     def log(self, name: str) -> Path:
         return self._logs / f"{name}.log"
 
-    def start(self, name: str, *arguments: object, **pipes: Any) -> subprocess.Popen[bytes]:
+    def start(self, name: str, *arguments: object, piped: bool = False) -> subprocess.Popen[bytes]:
         """Runs a Python module. In a session of its own, it leaves Ctrl-C to the supervisor."""
         self._logs.mkdir(mode=0o700, exist_ok=True)
         with suppress(FileNotFoundError):
@@ -42,7 +42,9 @@ class Processes:
         with self.log(name).open("ab") as log:
             return subprocess.Popen(
                 [sys.executable, "-P", "-m", *map(str, arguments)],
-                **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log} | pipes,
+                stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
+                stdout=subprocess.PIPE if piped else log,
+                stderr=log,
                 env=os.environ | {_MARK: self._mark},
                 start_new_session=True,
             )

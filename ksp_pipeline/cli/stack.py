@@ -1,5 +1,6 @@
 """Supervises Dagster's web server, its daemon and the Desk, over one Store."""
 
+import errno
 import os
 import signal
 import socket
@@ -48,9 +49,10 @@ class Stack:
     def opened(self) -> Iterator[None]:
         control.write_workspace(self._folder, self._settings)
         control.write_instance(self._folder, self._settings)
+        if self._settings.desk_url == Settings().desk_url:
+            os.environ["KSP_DESK_URL"] = self.desk_url
         os.environ.update(
             KSP_HOME=str(self._settings.home_path),
-            KSP_DESK_URL=self.desk_url,
             DAGSTER_HOME=str(self._folder),
             DAGSTER_DISABLE_TELEMETRY="1",
             # gRPC's own log lines name the address of a stream.
@@ -61,6 +63,7 @@ class Stack:
             exits.enter_context(store.runs.coordinating())
             store.ensure_partitions([])  # Fixes the width.
             self.instance = exits.enter_context(control.open_instance(self._folder))
+            control.fail_unstarted(self.instance)
             exits.callback(self._processes.end_all)
             exits.callback(self._stop_runs)
             exits.callback(ignore_signals)
@@ -72,7 +75,9 @@ class Stack:
         quiet = ("--code-server-log-level", "warning")
         address = ("--host", HOST, "--port", self.port)
         self._start("webserver", "dagster_webserver", *workspace, *quiet, *address)
-        self._start("daemon", "dagster._daemon", "run", *workspace, "--log-level", "warning")
+        self._start(
+            "daemon", "ksp_pipeline.defs.daemon", "run", *workspace, "--log-level", "warning"
+        )
         self._start("desk", "ksp_pipeline", "serve", "--port", self._desk_port)
         self.wait_until(lambda: _answers(self.port) and _answers(self._desk_port))
         for name, cause in control.load_errors(self.port).items():
@@ -129,14 +134,15 @@ class Stack:
             control.terminate_runs(self.instance, _DRAIN_SECONDS)
 
 
-def require_free(port: int, option: str) -> None:
+def require_free(port: int, advice: str) -> None:
     try:
         socket.create_server((HOST, port)).close()
     except OSError as error:
-        cause = os.strerror(error.errno or 0).lower()
-        raise UsageError(
-            f"port {port} cannot be used ({cause}): choose one with {option}"
-        ) from None
+        if error.errno == errno.EADDRINUSE:
+            problem = "is in use: stop the program that holds it, or"
+        else:
+            problem = f"cannot be used ({os.strerror(error.errno or 0).lower()}):"
+        raise UsageError(f"port {port} {problem} choose another, {advice}") from None
 
 
 def release_postgres(settings: Settings) -> None:

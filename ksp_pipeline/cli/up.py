@@ -35,8 +35,10 @@ def up(
     stacks.stop_on_signals()
     with suppress(KeyboardInterrupt), ExitStack() as exits:
         processes = exits.enter_context(claimed(home))
-        stacks.require_free(port, "--port")
-        stacks.require_free(desk_port, "--desk-port")
+        for number, option in ((port, "--port"), (desk_port, "--desk-port")):
+            choice = f"{option} {number + 10 if number < 65000 else number - 10}"
+            command = f"`make demo ARGS='{choice}'`" if demo and "MAKELEVEL" in os.environ else None
+            stacks.require_free(number, f"as with {command or choice}")
         hint = exits.enter_context(demos.simulated(home, processes)) if demo else None
         settings = options.settings_with()
         if settings.broker_url:

@@ -76,7 +76,7 @@ class FetchConfig(Config):
     ],
     check_specs=[ACQUISITION_COMPLETE.spec()],
     partitions_def=SLOT_PARTITIONS,
-    group_name="archive",
+    group_name=keys.GROUP,
     can_subset=True,
 )
 def acquisition(context: AssetExecutionContext, config: FetchConfig) -> Events:
@@ -127,7 +127,7 @@ def acquisition(context: AssetExecutionContext, config: FetchConfig) -> Events:
     ],
     check_specs=[CANONICAL_COMPLETE.spec()],
     partitions_def=SLOT_PARTITIONS,
-    group_name="archive",
+    group_name=keys.GROUP,
     can_subset=True,
 )
 def healing(context: AssetExecutionContext) -> Events:

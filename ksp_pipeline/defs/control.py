@@ -111,6 +111,13 @@ def terminate_runs(instance: DagsterInstance, patience: float) -> None:
         _cancel(instance, run)
 
 
+def fail_unstarted(instance: DagsterInstance) -> None:
+    """A run that was killed before its first heartbeat would keep its place for ten minutes."""
+    for run in _local_runs(instance):
+        if run.status == DagsterRunStatus.STARTING:
+            instance.report_run_failed(run, "KSP was killed while this run was starting.")
+
+
 def _cancel(instance: DagsterInstance, run: DagsterRun) -> None:
     if (now := instance.get_run_by_id(run.run_id)) and not now.is_finished:
         instance.report_run_canceled(now, "KSP was stopped.")

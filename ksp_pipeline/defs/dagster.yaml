@@ -37,6 +37,8 @@ concurrency:
     tag_concurrency_limits:
       - {key: dagster/backfill, limit: 2}
       - {key: ksp/bulk, limit: 2}
+run_queue:
+  dequeue_interval_seconds: 1
 
 retention:
   sensor:

@@ -51,7 +51,7 @@ class ParquetConfig(Config):
     deps=[keys.CANONICAL_TRANSACTIONS],
     description="Which transactions mention an account, for address scans and JSON-RPC.",
     partitions_def=SLOT_PARTITIONS,
-    group_name="derived",
+    group_name=keys.GROUP,
     kinds={"postgres"},
 )
 def address_index(context: AssetExecutionContext) -> MaterializeResult[None]:
@@ -67,7 +67,7 @@ def address_index(context: AssetExecutionContext) -> MaterializeResult[None]:
     deps=[keys.CANONICAL_TRANSACTIONS],
     description="Accounts, instructions, logs and token balances as SQL tables, for one scope.",
     partitions_def=SLOT_PARTITIONS,
-    group_name="derived",
+    group_name=keys.GROUP,
     kinds={"postgres"},
 )
 def plain_tables(context: AssetExecutionContext, config: TablesConfig) -> MaterializeResult[None]:
@@ -86,7 +86,7 @@ def plain_tables(context: AssetExecutionContext, config: TablesConfig) -> Materi
     deps=[keys.CANONICAL_TRANSACTIONS],
     description="One Parquet file a partition, with typed columns beside the canonical bytes.",
     partitions_def=SLOT_PARTITIONS,
-    group_name="derived",
+    group_name=keys.GROUP,
     kinds={"parquet"},
 )
 def parquet_archive(

@@ -2,6 +2,9 @@
 
 from dagster import AssetKey
 
+GROUP = "ksp"
+"""One for all: with several, the lineage opens folded, and shows no asset."""
+
 RAW_TRANSACTIONS = AssetKey("raw_transactions")
 LIVE_TRANSACTIONS = AssetKey("live_transactions")
 SLOT_COVERAGE = AssetKey("slot_coverage")

@@ -150,7 +150,9 @@ class Lineage:
                 AssetCheckEvaluation(
                     *(check.asset, check.name, result.passed, result.metadata),
                     AssetCheckEvaluationTargetMaterializationData(
-                        target.storage_id, target.run_id, target.timestamp
+                        storage_id=target.storage_id,
+                        run_id=target.run_id,
+                        timestamp=target.timestamp,
                     ),
                     check.severity,
                     partition=key,

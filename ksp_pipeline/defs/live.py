@@ -40,7 +40,7 @@ _SENSOR = "live_worker"
 
 with warnings.catch_warnings(action="ignore", category=BetaWarning):
     # Observed and not materialized, so that "Materialize all" never starts a run with no end.
-    @multi_observable_source_asset(
+    @multi_observable_source_asset(  # type: ignore[untyped-decorator]
         specs=[
             AssetSpec(
                 keys.LIVE_TRANSACTIONS,
@@ -48,7 +48,7 @@ with warnings.catch_warnings(action="ignore", category=BetaWarning):
                 kinds={"postgres"},
             )
         ],
-        group_name="archive",
+        group_name=keys.GROUP,
     )
     def live_transactions(context: AssetExecutionContext) -> Iterator[ObserveResult]:
         from ksp_pipeline.live.worker import run_worker

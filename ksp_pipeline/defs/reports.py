@@ -93,7 +93,7 @@ REPORTS: dict[AssetKey, Callable[[Settings, Store], Metadata]] = {
             ),
         )
     ],
-    group_name="quality",
+    group_name=keys.GROUP,
     can_subset=True,
 )
 def reports(context: AssetExecutionContext) -> Iterator[MaterializeResult[None]]:

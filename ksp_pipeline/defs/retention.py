@@ -12,7 +12,7 @@ from dagster import (
 )
 
 from ksp_pipeline.defs import tags
-from ksp_pipeline.defs.metadata import table
+from ksp_pipeline.defs.metadata import Metadata, table
 from ksp_pipeline.defs.opening import opened
 from ksp_pipeline.defs.waiting import unfinished
 
@@ -28,7 +28,7 @@ def prune(context: OpExecutionContext) -> None:
             raise Failure(_UNSET)
         done = keep_last(store, settings.archive_path, settings.keep_last_slots)
     refused = [(str(it.slots), it.refusal) for it in done if it.refusal]
-    shown = {
+    shown: Metadata = {
         "partitions_pruned": len(done) - len(refused),
         "transactions_pruned": sum(it.transactions for it in done),
         "refused": table(("slots", "why"), refused),

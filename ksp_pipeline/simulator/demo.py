@@ -6,12 +6,13 @@ from ksp_pipeline.simulator import rewrites
 from ksp_pipeline.simulator.chain import Chain
 from ksp_pipeline.simulator.faults import RpcError
 from ksp_pipeline.simulator.provider import Provider
+from ksp_pipeline.simulator.shapes import signature
 
 FIRST_SLOT = 0
-HISTORY_SLOTS = 400
+HISTORY_SLOTS = 600
 SLOTS_PER_SECOND = 2
 #: The third provider's streams are down for the last seconds of each cycle.
-CYCLE_SECONDS = 40
+CYCLE_SECONDS = 25
 OUTAGE_SECONDS = 5
 
 
@@ -29,7 +30,15 @@ class Demo:
         )
         truncating, faithful, self._flaky = (Provider(self.chain) for _ in range(3))
         truncating.rewrite(rewrites.log_limit(1000, rewrites.one_in(50)))
-        self._flaky.rewrite(rewrites.changed_fee(where=rewrites.one_in(2000)))
+        # Healing asks for a fuller copy of this one, and so meets a contradiction at once.
+        disputed = next(
+            signature(transaction)
+            for slot in self.chain.slots()
+            for transaction in truncating.block(slot)["transactions"]
+            if "Log truncated" in transaction["meta"]["logMessages"]
+        )
+        truncating.rewrite(rewrites.changed_fee(where=rewrites.signed(disputed)))
+        self._flaky.rewrite(rewrites.changed_fee(where=rewrites.one_in(5000)))
         self._flaky.script("getBlock", RpcError(-32007), on=range(FIRST_SLOT + 37, 2**62, 83))
         self.providers = {"truncating": truncating, "faithful": faithful, "flaky": self._flaky}
         self._began = time.monotonic()
