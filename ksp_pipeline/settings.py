@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ksp_pipeline.backfill.policy import RepairPolicy
 from ksp_pipeline.errors import UsageError
-from ksp_pipeline.live.plan import KINDS, POLLED_BLOCKS, POLLED_HISTORY, Bounds, Feed, Plan, Source
+from ksp_pipeline.live.plan import KINDS, POLLED_BLOCKS, Bounds, Feed, Plan, Source
 from ksp_pipeline.raw.networks import NETWORKS, network_name
 from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.store.cluster import Cluster
@@ -98,18 +98,20 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         """Without a source, the endpoints are polled: for blocks, or for an account's history."""
         scope = scope or self.scope()
         bounds = replace(self.live, proof=proof or self.live.proof)
-        feeds = [self._feed(network, source) for source in self._sources()]
-        if not feeds:
-            kind = POLLED_HISTORY if scope.accounts and not bounds.proof else POLLED_BLOCKS
-            source = Source(kind=kind, role="complementary")
-            feeds = [Feed.polling(source, self.http_endpoints(network, "live"))]
+        sources = self._sources() or [Source(kind=POLLED_BLOCKS, role="complementary")]
+        feeds = [self._feed(network, it, bounds.whole_blocks(scope)) for it in sources]
         # An endpoint that was given only as a source still goes before the public one.
         polled = {it.id: it for feed in feeds for it in feed.polled}
         if polled and not (self.rpc or self.endpoints):
             endpoints = list(polled.values())
         else:
-            endpoints = self.http_endpoints(network, "hydration")
+            endpoints = self.hydration_endpoints(network)
         return Plan(feeds, endpoints, scope, bounds, self.processes)
+
+    def hydration_endpoints(self, network: str) -> list[Endpoint]:
+        """Where no endpoint has that role, those with the role `live` stand in."""
+        able = self.http_endpoints(network, "hydration", "live")
+        return able if self.rpc else [it for it in able if "hydration" in it.roles] or able
 
     def websocket(self, url: str | None, endpoint: Endpoint) -> Source:
         """For `ksp watch`: that URL, a WebSocket source, or the endpoint's own WebSocket."""
@@ -132,7 +134,7 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
             )
         return [replace(it, token=expand(self.x_token)) if it in bare else it for it in sources]
 
-    def _feed(self, network: str, source: Source) -> Feed:
+    def _feed(self, network: str, source: Source, whole_blocks: bool) -> Feed:
         if source.kind != POLLED_BLOCKS:
             return Feed.stream(source)
         if source.token or source.headers or source.provider:
@@ -140,9 +142,8 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
                 f"an {POLLED_BLOCKS} source takes its headers and its provider from an endpoint: "
                 "give the endpoint's id as its url"
             )
-        if source.url:
-            return Feed.polling(source, replace(self, rpc=[source.url]).http_endpoints(network))
-        return Feed.polling(source, self.http_endpoints(network, "live"))
+        asked = replace(self, rpc=[source.url]) if source.url else self
+        return Feed.polling(source, asked.http_endpoints(network, "live"), whole_blocks)
 
 
 def load_settings(**options: Any) -> Settings:

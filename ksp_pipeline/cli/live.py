@@ -33,9 +33,7 @@ def live(
     ] = None,
     no_votes: options.NoVotes = None,
     accounts: options.Accounts = None,
-    proof: Annotated[
-        bool, typer.Option("--proof", help="Prove an account scope from whole blocks.")
-    ] = False,
+    proof: options.Proof = False,
     network: options.Network = None,
 ) -> None:
     """Follow the chain until SIGINT or SIGTERM, which drain the worker."""
@@ -71,8 +69,6 @@ def watch(
     network: options.Network = None,
 ) -> None:
     """Wait until a transaction is finalized, store it and print its canonical bytes."""
-    import uuid
-
     from ksp_pipeline.ingest.fetcher import Fetcher
     from ksp_pipeline.live.watch import wait_for_transaction
     from ksp_pipeline.raw.wire import parse_signature
@@ -81,9 +77,9 @@ def watch(
     settings = options.settings_with(rpc=rpc, network=network)
     _log_to_standard_error()
     with settings.open_store() as store:
-        endpoints = settings.http_endpoints(store.network, "hydration")
+        endpoints = settings.hydration_endpoints(store.network)
         source = settings.websocket(ws, endpoints[0])
-        with Fetcher(store, endpoints, uuid.uuid4().hex) as fetcher:
+        with Fetcher(store, endpoints, options.new_run()) as fetcher:
             slot = wait_for_transaction(fetcher, source, identity, timeout)
         stored = store.reads.transaction(identity)
     assert stored

@@ -1,15 +1,17 @@
 """Units of work. A task is pickled to any process, and there turns into deliveries."""
 
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from ksp_pipeline.errors import KspError
+from ksp_pipeline.errors import EndpointError, KspError
 from ksp_pipeline.raw.delivery import Delivery, Origin, Provenance
 from ksp_pipeline.raw.results import (
     PARITY_OPTIONS,
     Fields,
     read_block,
+    read_summary,
     read_transaction,
     read_witness,
 )
@@ -51,6 +53,9 @@ class Committed(NamedTuple):
     new_transactions: int
     new_variants: int
     observed: bool
+    opened_cases: int = 0
+    auto_resolved: int = 0
+    promotions: int = 0
 
 
 Outcome = list[Committed] | KspError
@@ -66,13 +71,22 @@ class BlockTask:
     tries: int = TRIES
 
     def produce(self, context: Context) -> list[Delivery]:
+        try:
+            return self._ask(context, "full" if self.scope else "signatures")
+        except EndpointError as error:
+            # Another KSP holds the block after its range as we would: without its signatures.
+            if not self.scope and error.code == "rpc_-32014":
+                with suppress(EndpointError):
+                    return self._ask(context, "none")
+            raise
+
+    def _ask(self, context: Context, details: str) -> list[Delivery]:
         def read(fields: Fields) -> Any:
             with context.turn:
                 if self.scope:
                     return read_block(self.slot, fields, self.scope)
-                return read_witness(self.slot, fields), []
+                return (read_summary if details == "none" else read_witness)(self.slot, fields), []
 
-        details = "full" if self.scope else "signatures"
         options = {**PARITY_OPTIONS, "transactionDetails": details, "rewards": True}
         answer = context.pool.call(
             "getBlock",

@@ -46,15 +46,18 @@ class Continuity:
 
     async def keep(self) -> None:
         frontier, bounds = self._frontier, self._run.plan.bounds
+        handed_at = 0.0
         while True:
             await asyncio.sleep(min(bounds.snapshot_interval, bounds.repair_delay))
             await self._run.gate.opened()
             # Taken before the survey, so that what commits meanwhile is not mistaken for a gap.
             due, routine = self._due(), self.routine
             surveyed = await self._survey()
-            for slots in frontier.missing_in(frontier.due + 1, due):
-                self._repair.open(slots, routine)
-            frontier.due = max(frontier.due, due)
+            # However few the slots, a listing or a proof costs several requests.
+            if not routine or time.monotonic() - handed_at >= bounds.repair_delay / 2:
+                for slots in frontier.missing_in(frontier.due + 1, due):
+                    self._repair.open(slots, routine)
+                frontier.due, handed_at = max(frontier.due, due), time.monotonic()
             for follower in self._followers:
                 follower.review_gaps(surveyed, self._repair.given_up)
             if routine:

@@ -89,7 +89,7 @@ class Crew:
             return YellowstoneReader(follower).read
         if follower.proves:
             return partial(websocket.read_blocks, follower)
-        return partial(websocket.read_signatures, follower, self._hydration)
+        return partial(websocket.discover, follower, self._hydration)
 
     def _covered(self, follower: Follower) -> bool:
         """An alternative stands by while a source that goes before it works."""
@@ -114,7 +114,7 @@ class Crew:
 
     def _health(self) -> tuple[Health, str]:
         run, frontier = self._run, self._run.frontier
-        if cause := run.gate.blocked_by:
+        if cause := run.gate.blocked_by or run.store.disk.pause():
             return "Blocked", f"waiting for the Store: {cause}"
         down = [it for it in self.followers if it.error]
         troubles = [f"source {it.source.id}: {it.error}" for it in down]

@@ -46,7 +46,7 @@ class Follower:
         self.run = run
         self.feed = feed
         self.source = feed.source
-        self.proves = run.plan.proves(feed.source.kind)
+        self.proves = run.plan.proves(feed)
         self.counters = Counters()
         self.state: SourceState = "Connecting"
         self.error: EndpointError | None = None

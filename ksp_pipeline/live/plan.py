@@ -18,21 +18,22 @@ Count = Annotated[int, msgspec.Meta(ge=1, le=1_000_000)]
 
 class Kind(NamedTuple):
     protocol: Literal["http", "ws", "grpc"]
-    proves: Literal["always", "unfiltered", "never"]
+    proves: bool
+    """Whether it can prove a slot complete, when the provider filters nothing out."""
 
 
 POLLED_BLOCKS = "http-blocks"
 KINDS = {
-    POLLED_BLOCKS: Kind("http", "always"),
-    "ws-blocks": Kind("ws", "always"),
-    "ws-logs": Kind("ws", "never"),
-    "helius-transactions": Kind("ws", "never"),
-    "grpc-blocks": Kind("grpc", "always"),
-    "grpc-transactions": Kind("grpc", "unfiltered"),
-    "grpc-status": Kind("grpc", "unfiltered"),
+    POLLED_BLOCKS: Kind("http", True),
+    "ws-blocks": Kind("ws", True),
+    "ws-logs": Kind("ws", False),
+    "helius-transactions": Kind("ws", False),
+    "grpc-blocks": Kind("grpc", True),
+    "grpc-transactions": Kind("grpc", True),
+    "grpc-status": Kind("grpc", True),
 }
 POLLED_HISTORY = "address-history"
-"""What follows an account scope when no source is given. It cannot be configured."""
+"""What `http-blocks` turns into for an account scope without proof."""
 
 
 class Source(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -97,7 +98,8 @@ class Feed:
         return cls(replace(source, id=id_, provider=source.provider or host), endpoint_id)
 
     @classmethod
-    def polling(cls, source: Source, endpoints: list[Endpoint]) -> Self:
+    def polling(cls, source: Source, endpoints: list[Endpoint], whole_blocks: bool) -> Self:
+        source = replace(source, kind=POLLED_BLOCKS if whole_blocks else POLLED_HISTORY)
         id_ = source.id or (f"{source.kind}.{endpoints[0].id}" if source.url else source.kind)
         return cls(replace(source, id=id_), endpoints[0].id, tuple(endpoints))
 
@@ -131,6 +133,10 @@ class Bounds(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     reconnect: ReconnectPolicy = ReconnectPolicy()
     store: StorePolicy = StorePolicy()
 
+    def whole_blocks(self, scope: Scope) -> bool:
+        """Otherwise streams are filtered by the provider, and address history attests."""
+        return self.proof or not scope.accounts
+
 
 @dataclass(frozen=True, repr=False)
 class Plan:
@@ -148,10 +154,8 @@ class Plan:
 
     @property
     def whole_blocks(self) -> bool:
-        """Otherwise streams are filtered by the provider, and address history attests."""
-        return self.bounds.proof or not self.scope.accounts
+        return self.bounds.whole_blocks(self.scope)
 
-    def proves(self, kind: str) -> bool:
-        """Whether a source of this kind settles slots by itself."""
-        proves = KINDS[kind].proves if kind in KINDS else "always"
-        return proves == "always" or (proves == "unfiltered" and self.whole_blocks)
+    def proves(self, feed: Feed) -> bool:
+        """Whether the source settles slots by itself."""
+        return bool(feed.polled) or (self.whole_blocks and KINDS[feed.source.kind].proves)

@@ -9,7 +9,6 @@ from ksp_pipeline.ingest.history import History
 from ksp_pipeline.ingest.proof import Proof
 from ksp_pipeline.ingest.tasks import Committed
 from ksp_pipeline.live.follower import Follower
-from ksp_pipeline.live.plan import POLLED_BLOCKS
 from ksp_pipeline.live.run import SharedFetcher, count
 from ksp_pipeline.live.tasks import in_thread
 from ksp_pipeline.raw.slots import SlotRange
@@ -23,7 +22,7 @@ class Poller:
     def __init__(self, follower: Follower) -> None:
         self._follower = follower
         self._run = run = follower.run
-        self._blocks = follower.source.kind == POLLED_BLOCKS
+        self._blocks = run.plan.whole_blocks
         self._own: SharedFetcher | None = None
         self._shares = list(follower.feed.polled) == run.plan.endpoints
 

@@ -131,3 +131,6 @@ def count(counters: Counters, outcome: list[Committed]) -> None:
         counters.repeated_entities += it.transactions - it.new_transactions
         counters.new_observations += it.transactions * it.observed
         counters.repeated_observations += it.transactions * (not it.observed)
+        counters.unresolved_content_conflict_count += it.opened_cases
+        counters.auto_resolved_conflict_count += it.auto_resolved
+        counters.canonical_promotion_count += it.promotions

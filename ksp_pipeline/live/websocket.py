@@ -9,13 +9,13 @@ from ksp_pipeline.live.confirmation import Confirmation, Hashed
 from ksp_pipeline.live.follower import Follower
 from ksp_pipeline.live.hydration import Hydration
 from ksp_pipeline.raw.jsontext import decode
+from ksp_pipeline.raw.results import read_signatures, split_fields
 from ksp_pipeline.transport import websocket
 
 _HASHED = msgspec.json.Decoder(Hashed)
 
 
 async def read_blocks(follower: Follower) -> None:
-    """Always whole blocks: the provider's filter would lose the indexes."""
     source, confirmation = follower.source, Confirmation(follower)
     subscriptions = [websocket.blocks()]
     async with websocket.subscribe(source.url, subscriptions, headers=source.headers) as frames:
@@ -32,10 +32,13 @@ async def read_blocks(follower: Follower) -> None:
             await follower.admit(slot, task, provenance)
 
 
-async def read_signatures(follower: Follower, hydration: Hydration) -> None:
+async def discover(follower: Follower, hydration: Hydration) -> None:
+    """For a stream that only names transactions."""
     source, scope, confirmation = follower.source, follower.run.plan.scope, Confirmation(follower)
     votes, accounts = not scope.no_votes, sorted(scope.accounts)
-    if source.kind == "ws-logs":
+    if source.kind == "ws-blocks":
+        subscriptions = websocket.blocks_mentioning(accounts)
+    elif source.kind == "ws-logs":
         subscriptions = websocket.logs(votes=votes, accounts=accounts)
     else:
         subscriptions = [websocket.helius_transactions(votes=votes, accounts=accounts)]
@@ -45,12 +48,13 @@ async def read_signatures(follower: Follower, hydration: Hydration) -> None:
     async with websocket.subscribe(source.url, subscriptions, headers=source.headers) as frames:
         async for frame in frames:
             follower.signal(len(frame))
-            method, slot, signature, _ = websocket.peek(frame)
-            if signature:
+            method, slot, named, block = websocket.peek(frame)
+            signatures = read_signatures(split_fields(block)) if block else [named] if named else []
+            for signature in signatures:
                 await confirmation.transaction(slot, signature)
                 follower.moved(slot)
                 await hydration.ask(follower, slot, signature)
-            elif method == "slotNotification":
+            if method == "slotNotification":
                 follower.moved(slot)
 
 

@@ -91,7 +91,7 @@ class YellowstoneReader:
         provenance = follower.provenance("grpc", self._carrying, origin, joined.size)
         await confirmation.block(slot, lambda: updates.outline(joined.frame).blockhash)
         follower.moved(slot)
-        if follower.proves or joined.members:
+        if follower.proves or joined.members or self._carrying == "blocks":
             task = YellowstoneTask(
                 *(slot, joined.frame, [*joined.transactions.values()], [*joined.statuses.values()]),
                 *(follower.proves, follower.run.plan.scope, provenance),

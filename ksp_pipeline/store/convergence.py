@@ -9,7 +9,7 @@ from ksp_pipeline.raw.scope import ALL
 from ksp_pipeline.raw.segment import Segment, pack
 from ksp_pipeline.store.segments import Place, insert_segments
 from ksp_pipeline.store.slot_state import SlotState
-from ksp_pipeline.store.subjects import BlockVariant, Subject, Variant
+from ksp_pipeline.store.subjects import BlockVariant, Subject, V, Variant
 from ksp_pipeline.store.writing import Write
 
 
@@ -27,6 +27,9 @@ class Stored(NamedTuple):
     """Differing copies of transactions that were already stored."""
     observed: bool
     """False when the same source had given the same answer before."""
+    opened_cases: int = 0
+    auto_resolved: int = 0
+    promotions: int = 0
 
 
 def prepare(delivery: Delivery) -> Packed:
@@ -55,10 +58,28 @@ def converge(write: Write, batch: Sequence[Packed]) -> list[Stored]:
     for at, packed in rest.items():
         stored[at] = _store_compared(write, packed, arrivals)
 
+    latest = {it.delivery.slot: at for at, it in enumerate(batch)}
+
+    def settle(subject: Subject[V], arrived: list[V]) -> None:
+        """What comes of it is credited to the slot's latest delivery."""
+        if len(subject.variants) == 1:
+            write.settle(subject, arrived)
+            return
+        totals, was_open = write.journal.totals, bool(subject.case and subject.case.open)
+        resolved, promotions = totals["auto_resolved"], totals["promotions"]
+        write.settle(subject, arrived)
+        at = latest.get(subject.variants[-1].slot, len(batch) - 1)
+        opened = bool(subject.case and subject.case.open) and not was_open
+        stored[at] = stored[at]._replace(
+            opened_cases=stored[at].opened_cases + opened,
+            auto_resolved=stored[at].auto_resolved + totals["auto_resolved"] - resolved,
+            promotions=stored[at].promotions + totals["promotions"] - promotions,
+        )
+
     for slot, state in states.items():
         previous, known = blocks_before[slot]
         if state.block.variants:
-            write.settle(state.block, state.block.variants[known:])
+            settle(state.block, state.block.variants[known:])
         for identity in write.follow_block(state, previous):
             arrivals.setdefault(identity, [])
     for it in batch:
@@ -68,7 +89,7 @@ def converge(write: Write, batch: Sequence[Packed]) -> list[Stored]:
     for identity in _open_cases(write, witnessed.intersection(revisited)):
         arrivals.setdefault(identity, [])
     for identity, arrived in arrivals.items():
-        write.settle(identity, arrived)
+        settle(identity, arrived)
     return [stored[at] for at in range(len(batch))]
 
 

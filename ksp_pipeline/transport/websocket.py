@@ -49,6 +49,15 @@ def blocks() -> Subscription:
     return Subscription("blockSubscribe", ["all", flags])
 
 
+def blocks_mentioning(accounts: Sequence[str]) -> list[Subscription]:
+    """One subscription per account. The filter loses the indexes, so only signatures are asked."""
+    flags = PARITY_OPTIONS | {"transactionDetails": "signatures", "showRewards": False}
+    return [
+        Subscription("blockSubscribe", [{"mentionsAccountOrProgram": key}, flags])
+        for key in accounts
+    ]
+
+
 def logs(*, votes: bool = True, accounts: Sequence[str] = ()) -> list[Subscription]:
     """One subscription per account, as the method demands. Those cannot leave votes out."""
     mentions = [{"mentions": [key]} for key in accounts]
