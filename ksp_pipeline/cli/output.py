@@ -1,14 +1,15 @@
 """Results go to standard output, and everything else to standard error."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-EXIT_GAPS = 3
+from ksp_pipeline.raw.text import count as count
+from ksp_pipeline.raw.text import duration as duration
+from ksp_pipeline.raw.text import printable
+from ksp_pipeline.raw.text import size as size
 
-# Control characters, and those that reorder text.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+EXIT_GAPS = 3
 
 
 def say(*lines: str) -> None:
@@ -33,28 +34,6 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     cells = [list(header), *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def size(bytes_: float) -> str:
-    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
-        if bytes_ >= scale:
-            return f"{bytes_ / scale:,.1f} {unit}"
-    return f"{bytes_ / 1e3:.1f} kB"
-
-
-def duration(seconds: float) -> str:
-    for unit, scale in (("days", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= 2 * scale:
-            return f"{seconds / scale:,.1f} {unit}"
-    return f"{seconds:.1f} s"
 
 
 def _cell(value: object) -> str:

@@ -103,18 +103,11 @@ def _variant_lines(variant: dict[str, Any]) -> Iterator[str]:
 
 
 def _difference_lines(difference: dict[str, Any]) -> Iterator[str]:
-    from difflib import unified_diff
-
-    from ksp_pipeline.raw.jsontext import dumps
-
-    def printed(side: str) -> list[str]:
-        if side not in difference:
-            return ["(omitted)"]
-        value = difference[side]
-        return [
-            dumps(it).decode() for it in (value if isinstance(value, list) and value else [value])
-        ]
+    from ksp_pipeline.raw.canonical import OMITTED
+    from ksp_pipeline.raw.hunks import hunks
 
     yield difference["path"]
-    changes = list(unified_diff(printed("canonical"), printed("variant"), n=0, lineterm=""))[2:]
-    yield from (f"  {line[0]} {line[1:]}" for line in changes if line[0] != "@")
+    for hunk in hunks(*(difference.get(side, OMITTED) for side in ("canonical", "variant"))):
+        if not hunk.same:
+            yield from (f"  - {line}" for line in hunk.held)
+            yield from (f"  + {line}" for line in hunk.incoming)
