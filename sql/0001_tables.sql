@@ -176,6 +176,7 @@ create table conflict_case (
 create index on conflict_case (key);
 create index on conflict_case (slot, key);
 create index on conflict_case (group_id, slot, key) where open;
+create index on conflict_case (slot, key) where not open;
 create index on conflict_case (slot) where open and signature is null;
 create index on conflict_case (slot) where open and other_slots is not null;
 

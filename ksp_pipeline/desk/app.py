@@ -12,6 +12,7 @@ from ksp_pipeline.desk.figures import Figures
 from ksp_pipeline.desk.guard import Guard
 from ksp_pipeline.desk.health import health
 from ksp_pipeline.desk.metrics import metrics
+from ksp_pipeline.desk.rpc.endpoint import rpc
 from ksp_pipeline.store.facade import Store
 
 MAX_REQUEST_BYTES = 256 << 10
@@ -23,6 +24,7 @@ _RPC_THREADS = 4
 def make_app(store: Store, token: str, max_lag_seconds: float) -> ASGIApp:
     app = Starlette(
         routes=[
+            Route("/rpc", rpc, methods=["POST"]),
             Route("/health", health),
             Route("/metrics", metrics),
         ],

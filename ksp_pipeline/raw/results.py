@@ -1,6 +1,6 @@
 """The results of `getBlock` and `getTransaction`, read into canonical transactions."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from pybase64 import b64decode
@@ -18,6 +18,8 @@ PARITY_OPTIONS = {
     "commitment": "finalized",
     "maxSupportedTransactionVersion": wires.MAX_VERSION,
 }
+SUMMARY_KEY = "kspSignatures"
+"""Where a KSP that does not hold a block's signatures gives their count and digest."""
 
 
 class _Loaded(msgspec.Struct, rename="camel"):
@@ -29,6 +31,11 @@ class _Outline(msgspec.Struct):
 
     transaction: tuple[str, str]
     meta: _Loaded | None = None
+
+
+class _Summary(msgspec.Struct):
+    count: Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+    digest: Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 
 
 class _Place(msgspec.Struct, rename="camel"):
@@ -73,6 +80,20 @@ def read_block(slot: int, fields: Fields, scope: Scope) -> tuple[Block, list[Raw
 def read_witness(slot: int, fields: Fields) -> Block:
     """A block asked for with its signatures alone. Some providers send it whole all the same."""
     return _block(slot, fields, read_signatures(fields))
+
+
+def summary_of(block: Block) -> _Summary:
+    return _Summary(block.transaction_count, block.signatures_digest)
+
+
+def read_summary(slot: int, fields: Fields) -> Block:
+    """A block asked for with no details, as another KSP gives it."""
+    try:
+        summary = msgspec.convert(fields.get(SUMMARY_KEY), _Summary)
+    except msgspec.ValidationError:
+        raise BadData("a block has no list of signatures") from None
+    block = _block(slot, {key: it for key, it in fields.items() if key != SUMMARY_KEY}, [])
+    return Block(block.header, summary.count, summary.digest, block.extras)
 
 
 def read_signatures(fields: Fields) -> list[bytes]:

@@ -31,6 +31,12 @@ def signature(wire: bytes) -> bytes:
     raise BadData("a transaction is not in the legacy, v0 or V1 wire format")
 
 
+def message_version(wire: bytes) -> int | None:
+    """None for legacy. The wire is one that `signature` accepts."""
+    prefix = wire[0] if wire[0] == _V1 else wire[1 + SIGNATURE_SIZE * wire[0]]
+    return prefix - _V0 if prefix >= _V0 else None
+
+
 def is_vote(wire: bytes) -> bool:
     """Agave's simple vote: legacy, under three signatures, one instruction, to the vote program."""
     if wire[0] > 2:

@@ -16,7 +16,8 @@ from ksp_pipeline.store.slot_state import BLOCK_COLUMNS, block_of
 # While a block is disputed, so is a skip that one of its variants calls its parent or lies before.
 _LISTING = """
     with link as (
-        (select slot, parent_slot from block where canonical and slot between %(first)s and %(last)s)
+        (select slot, parent_slot from block
+         where canonical and slot between %(first)s and %(last)s)
         union all
         (select slot, parent_slot from block where canonical and slot > %(last)s
          order by slot limit 1)
@@ -39,9 +40,17 @@ _LISTING = """
                 else 'missing' end
     from state, lower(unlinked + disputed) hole
 """
-_TIP = """coalesce((select max(last_slot) from span where kind <> 'asked'),
-                   (select max(slot) from delivery), 0)"""
-_FIRST_BLOCK = "(select min(slot) from block where canonical and scopes <> '{}')"
+# An archive filled from address history has no block, yet must not claim to reach back to slot 0.
+_BOUNDS = """
+    select coalesce(first_block, lower(kept), 0),
+           coalesce((select max(last_slot) from span where kind <> 'asked'),
+                    (select max(slot) from delivery), 0),
+           coalesce(least(lower(kept), first_block), 0), coalesce(upper(kept) - 1, 0)
+    from (select min(slot) as first_block from block where canonical and scopes <> '{}') blocks,
+         (select range_agg(run) - coalesce(range_agg(run) filter (where kind = 'pruned'), '{}')
+          from span, int8range(first_slot, last_slot, '[]') run
+          where kind <> 'proven') spans (kept)
+"""
 
 
 class Lack(StrEnum):
@@ -75,6 +84,7 @@ class Bounds(NamedTuple):
     """The highest slot accounted for: it may be a skipped one."""
     first_asked: int
     last_asked: int
+    """Both leave out what was pruned."""
 
 
 class Served:
@@ -83,14 +93,7 @@ class Served:
         self._locator = locator
 
     def bounds(self) -> Bounds:
-        return Bounds(
-            *self._database.rows(
-                f"""select coalesce({_FIRST_BLOCK}, 0), {_TIP},
-                           coalesce(least(min(first_slot), {_FIRST_BLOCK}), 0),
-                           coalesce(max(last_slot), 0)
-                    from span where kind <> 'proven'"""
-            )[0]
-        )
+        return Bounds(*self._database.rows(_BOUNDS)[0])
 
     def listing(self, slots: SlotRange) -> Listing:
         with self._database.connection() as connection:

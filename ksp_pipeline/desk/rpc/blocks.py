@@ -63,7 +63,8 @@ def get_block(node: Node, given: params.GetBlock) -> dict[str, Any]:
         check_encoding(config)
 
     stored, contents = _read(node, given.slot, contents=details != "none")
-    result = _EXTRAS.decode(stored.block.extras) | msgspec.to_builtins(stored.block.header)
+    result: dict[str, Any] = _EXTRAS.decode(stored.block.extras)
+    result |= msgspec.to_builtins(stored.block.header)
     if not rewards:
         result.pop("rewards", None)
     if details == "none":
