@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 from anyio import CapacityLimiter, to_thread
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
@@ -12,7 +13,10 @@ from ksp_pipeline.desk.figures import Figures
 from ksp_pipeline.desk.guard import Guard
 from ksp_pipeline.desk.health import health
 from ksp_pipeline.desk.metrics import metrics
+from ksp_pipeline.desk.pages.render import error_page
+from ksp_pipeline.desk.pages.routes import PAGES
 from ksp_pipeline.desk.rpc.endpoint import rpc
+from ksp_pipeline.errors import KspError
 from ksp_pipeline.store.facade import Store
 
 MAX_REQUEST_BYTES = 256 << 10
@@ -27,7 +31,9 @@ def make_app(store: Store, token: str, max_lag_seconds: float) -> ASGIApp:
             Route("/rpc", rpc, methods=["POST"]),
             Route("/health", health),
             Route("/metrics", metrics),
+            *PAGES,
         ],
+        exception_handlers={KspError: error_page, HTTPException: error_page},
         lifespan=_lifespan,
         max_body_size=MAX_REQUEST_BYTES,
     )
