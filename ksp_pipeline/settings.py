@@ -108,6 +108,15 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
             endpoints = self.hydration_endpoints(network)
         return Plan(feeds, endpoints, scope, bounds, self.processes)
 
+    def remotes(self, network: str) -> tuple[list[Endpoint], list[Source]]:
+        """Every endpoint, whatever its roles, and every stream: what the doctor examines."""
+        feeds = [self._feed(network, it, True) for it in self._sources()]
+        endpoints = [it for feed in feeds for it in feed.polled]
+        if self.rpc or self.endpoints or not endpoints:
+            endpoints += self.http_endpoints(network)
+        streams = [feed.source for feed in feeds if not feed.polled]
+        return list({it.id: it for it in endpoints}.values()), streams
+
     def hydration_endpoints(self, network: str) -> list[Endpoint]:
         """Where no endpoint has that role, those with the role `live` stand in."""
         able = self.http_endpoints(network, "hydration", "live")

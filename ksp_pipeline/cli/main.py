@@ -10,6 +10,7 @@ from ksp_pipeline.cli import (
     backfill,
     campaigns,
     conflicts,
+    doctor,
     export,
     index,
     live,
@@ -40,6 +41,7 @@ app.command()(live.live)
 app.command()(live.watch)
 app.command()(status.status)
 app.command()(repair.repair)
+app.command()(doctor.doctor)
 app.add_typer(campaigns.app, name="campaigns")
 app.command()(tx.tx)
 app.command(context_settings=sql.PASSES_OPTIONS_ON)(sql.sql)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple, Self
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
@@ -60,11 +59,7 @@ class Source(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     @classmethod
     def beside(cls, endpoint: Endpoint) -> Self:
-        """Where an endpoint's WebSocket usually is. A bare validator's is one port up."""
-        url = "ws" + endpoint.url[4:]
-        if urlsplit(url).port == 8899:
-            url = url.replace(":8899", ":8900", 1)
-        return cls(kind="ws-logs", url=url, headers=endpoint.headers)
+        return cls(kind="ws-logs", url=endpoint.websocket_url, headers=endpoint.headers)
 
     def known_kind(self) -> str:
         kind = self.kind.strip().lower().replace("_", "-")

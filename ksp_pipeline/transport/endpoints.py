@@ -50,6 +50,12 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         return msgspec.structs.replace(self, **missing)
 
     @property
+    def websocket_url(self) -> str:
+        """Where its WebSocket usually is. A bare validator's is one port up."""
+        url = "ws" + self.url[4:]
+        return url.replace(":8899", ":8900", 1) if urlsplit(url).port == 8899 else url
+
+    @property
     def limits(self) -> Limits:
         assert self.concurrency
         return Limits(self.requests_per_second, self.bytes_per_second, self.concurrency)
