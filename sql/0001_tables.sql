@@ -195,6 +195,7 @@ create table history (
     chosen_hash   bytea
 );
 create index on history (key);
+create index on history (id) where actor <> 'ksp';
 
 create function refuse_rewrite() returns trigger language plpgsql as $$
 begin

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from ksp_pipeline.raw.comparison import field_name
 from ksp_pipeline.raw.slots import EVERY_SLOT, SlotRange
 from ksp_pipeline.store.database import Database
+from ksp_pipeline.store.journal import ENGINE
 from ksp_pipeline.store.segments import Locator
 from ksp_pipeline.store.subjects import Target
 
@@ -164,12 +165,18 @@ class Cases:
         return CaseSummary(*rows[0]) if rows else None
 
     def history(
-        self, wanted: CaseFilter, size: int, before: int | None = None
+        self,
+        wanted: CaseFilter,
+        size: int,
+        before: int | None = None,
+        *,
+        by_operators: bool = False,
     ) -> list[HistoryEntry]:
         """Newest first. `before` is the id of the last entry of the page before."""
+        actors = f"actor <> '{ENGINE}'" if by_operators else "true"
         rows = self._database.rows(
             f"""{_HISTORY} where h.id < %(before)s and slot between %(first)s and %(last)s
-                and {_GROUP_MATCHES} order by h.id desc limit %(size)s""",
+                and {actors} and {_GROUP_MATCHES} order by h.id desc limit %(size)s""",
             wanted.parameters() | {"size": size, "before": before or 2**63 - 1},
         )
         return [HistoryEntry(*row) for row in rows]

@@ -41,7 +41,8 @@ def history(request: Request) -> Response:
     query, wanted = _filter(request, "all")
     before = cursor(request, "before", 1)
     groups = store.cases.groups(wanted)
-    rows = store.cases.history(wanted, PAGE_ROWS + 1, before[0] if before else None)
+    start = before[0] if before else None
+    rows = store.cases.history(wanted, PAGE_ROWS + 1, start, by_operators=bool(query["by"]))
     return render(
         request,
         "history.html",
@@ -66,7 +67,7 @@ def cursor(request: Request, name: str, parts: int) -> list[int]:
 
 
 def _filter(request: Request, status: _Status) -> tuple[dict[str, str], CaseFilter]:
-    names = ("status", "field", "endpoint", "range")
+    names = ("status", "by", "field", "endpoint", "range")
     query = {name: request.query_params.get(name, "").strip() for name in names}
     if not all(it.isprintable() for it in query.values()):
         raise UsageError("a filter cannot hold control characters")
