@@ -22,6 +22,10 @@ class Strip(NamedTuple):
     """In the order to paint them: a gap comes last and is never narrower than one unit."""
     totals: dict[str, int]
 
+    @property
+    def unasked(self) -> int:
+        return self.slots.size - sum(self.totals.values())
+
 
 class Bar(NamedTuple):
     start: datetime
