@@ -13,6 +13,7 @@ from ksp_pipeline.cli import (
     doctor,
     export,
     index,
+    init,
     live,
     repair,
     serve,
@@ -20,6 +21,7 @@ from ksp_pipeline.cli import (
     status,
     tx,
     up,
+    verify,
 )
 from ksp_pipeline.cli.output import note, say
 from ksp_pipeline.errors import KspError, UsageError, WrongNetwork
@@ -41,6 +43,8 @@ app.command()(live.live)
 app.command()(live.watch)
 app.command()(status.status)
 app.command()(repair.repair)
+app.command()(verify.verify)
+app.command()(init.init)
 app.command()(doctor.doctor)
 app.add_typer(campaigns.app, name="campaigns")
 app.command()(tx.tx)

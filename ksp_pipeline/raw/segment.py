@@ -2,12 +2,14 @@
 
 The body holds every member's wire bytes less the first signature, then every member's remaining
 canonical bytes; binary and text compress better apart. The size of each of these parts comes
-first, as a little-endian u32. Signatures lie beside the body, where SQL can read them. The digest
-is the SHA-256 of the signatures and the body.
+first, as a little-endian u32. Signatures lie beside the body, where SQL can read them, and the body
+ends in their CRC-32: with zstd's checksum, every read notices damage to either. The digest is the
+SHA-256 of the signatures and the body.
 """
 
 import hashlib
 import struct
+import zlib
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
@@ -35,7 +37,8 @@ class Segment:
             parts.append(wire[:start] + wire[start + SIGNATURE_SIZE :])
         parts += [member.rest for member in members]
         self.signatures = b"".join([member.signature for member in members])
-        self._body = b"".join([struct.pack(f"<{len(parts)}I", *map(len, parts)), *parts])
+        sizes = struct.pack(f"<{len(parts)}I", *map(len, parts))
+        self._body = b"".join([sizes, *parts, _checksum(self.signatures)])
         self.digest = _digest(self.signatures, self._body)
 
     def compressed(self) -> bytes:
@@ -61,10 +64,10 @@ class Members:
         try:
             self._body = zstandard.decompress(compressed)
             sizes = struct.unpack_from(f"<{2 * count}I", self._body)
-        except (zstandard.ZstdError, struct.error, MemoryError):
+        except (zstandard.ZstdError, struct.error, MemoryError, OverflowError):
             raise CorruptSegment("a segment does not decompress") from None
         self._bounds = list(accumulate(sizes, initial=8 * count))
-        if self._bounds[-1] != len(self._body) or (
+        if self._body[self._bounds[-1] :] != _checksum(signatures) or (
             digest is not None and digest != _digest(signatures, self._body)
         ):
             raise CorruptSegment("a segment does not match its digest")
@@ -88,6 +91,10 @@ class Members:
         ):
             at = signature_offset(unsigned, len(unsigned) + SIGNATURE_SIZE)
             yield Content(signature, signature.join((unsigned[:at], unsigned[at:])), rest)
+
+
+def _checksum(signatures: bytes) -> bytes:
+    return zlib.crc32(signatures).to_bytes(4, "little")
 
 
 def _digest(signatures: bytes, body: bytes) -> bytes:

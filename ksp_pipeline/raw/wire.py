@@ -1,5 +1,7 @@
 """The signed bytes of a transaction: legacy, v0 and V1."""
 
+from collections.abc import Iterator
+
 from solders.pubkey import Pubkey
 from solders.signature import Signature
 
@@ -79,13 +81,12 @@ def loads_addresses(wire: bytes) -> bool:
 
 def verifies(wire: bytes) -> bool:
     """Whether the first signature is the fee payer's, over this message."""
-    try:
-        signed, payer = Signature(signature(wire)), Pubkey(account_keys(wire)[0])
-    except (BadData, IndexError):
-        return False
-    if wire[0] == _V1:
-        return signed.verify(payer, wire[: signature_offset(wire, len(wire))])
-    return signed.verify(payer, wire[1 + SIGNATURE_SIZE * wire[0] :])
+    return next(_verdicts(wire))
+
+
+def all_verify(wire: bytes) -> bool:
+    """Whether each signer's signature does."""
+    return all(_verdicts(wire))
 
 
 def signature_text(raw: bytes) -> str:
@@ -104,6 +105,22 @@ def parse_key(text: str) -> bytes:
         return bytes(Pubkey.from_string(text.strip()))
     except ValueError:
         raise UsageError(f"{text[:100]!r} is not an account key (32 bytes in base58)") from None
+
+
+def _verdicts(wire: bytes) -> Iterator[bool]:
+    try:
+        signature(wire)
+        keys = key_bytes(wire)
+    except BadData:
+        yield False
+        return
+    start = signature_offset(wire, len(wire))
+    count = wire[1] if wire[0] == _V1 else wire[0]
+    message = wire[:start] if wire[0] == _V1 else wire[start + SIGNATURE_SIZE * count :]
+    for signer in range(count):
+        key, at = keys[KEY_SIZE * signer : KEY_SIZE * (signer + 1)], start + SIGNATURE_SIZE * signer
+        signed = Signature(wire[at : at + SIGNATURE_SIZE])
+        yield len(key) == KEY_SIZE and signed.verify(Pubkey(key), message)
 
 
 def _keys(wire: bytes) -> tuple[int, int]:

@@ -10,7 +10,7 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
-from ksp_pipeline.errors import StoreError, StoreUnavailable, UsageError
+from ksp_pipeline.errors import CorruptSegment, StoreError, StoreUnavailable, UsageError
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -91,7 +91,11 @@ class Database:
     def snapshot(self) -> Iterator[Connection]:
         """A connection whose reads all see the same moment."""
         with self.connection() as connection, connection.transaction():
-            connection.execute("set transaction isolation level repeatable read, read only")
+            # The lock comes before the snapshot, which would not hide a partition's drop.
+            connection.execute(
+                """set transaction isolation level repeatable read, read only;
+                   lock table only segment in access share mode"""
+            )
             yield connection
 
     def rows(self, query: str, parameters: Any = None) -> list[tuple[Any, ...]]:
@@ -117,6 +121,11 @@ def translated() -> Iterator[None]:
         yield
     except errors.DiskFull:
         raise StoreUnavailable("the disk under Postgres is full: free some space") from None
+    except errors.DataCorrupted as error:
+        raise CorruptSegment(
+            f"Postgres found damage ({error.diag.message_primary}): run `ksp verify` on these "
+            "slots, then `ksp repair`; if it stays, restore a backup"
+        ) from None
     except errors.InsufficientPrivilege as error:
         cause = error.diag.message_primary
         raise StoreError(f"{cause}: KSP's user must be able to create schemas there") from None

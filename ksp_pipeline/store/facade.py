@@ -9,6 +9,7 @@ from ksp_pipeline.errors import StoreError, UsageError, WrongNetwork
 from ksp_pipeline.raw.delivery import Delivery
 from ksp_pipeline.raw.networks import DEFAULT_NETWORK, NETWORKS
 from ksp_pipeline.store.activity import Activity
+from ksp_pipeline.store.audit import Audit
 from ksp_pipeline.store.campaigns import Campaigns
 from ksp_pipeline.store.cases import Cases
 from ksp_pipeline.store.convergence import Stored, converge, prepare
@@ -71,6 +72,7 @@ class Store:
         self.decisions = Decisions(database, locator, self.cases)
         self.overview = Overview(database)
         self.reads = Reads(database, locator)
+        self.audit = Audit(database, locator)
         self.healing = Healing(database, locator)
         self.retention = Retention(database, locator, self.cases)
         self.workers = Workers(database)

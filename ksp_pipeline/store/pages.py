@@ -16,7 +16,7 @@ from ksp_pipeline.store.segments import Place, unpack
 _PAGE_MEMBERS = 4096
 _PAGE_SEGMENTS = 1024
 UNKNOWN_INDEX = 2**32
-SEGMENT_COLUMNS = "slot, slot_time(slot), first_number, indexes, signatures, body, digest"
+SEGMENT_COLUMNS = "slot, slot_time(slot), first_number, indexes, signatures, body"
 
 # A filtered block has no count of its own: its fullest delivery stands in.
 _SHORT = """
@@ -90,17 +90,15 @@ class Page:
     def empty(self) -> bool:
         return not self._segments
 
-    def unpacked(
-        self, *, check_digests: bool = False, newest_first: bool = False
-    ) -> Iterator[NumberedSlot]:
+    def unpacked(self, *, newest_first: bool = False) -> Iterator[NumberedSlot]:
         """The slots that hold transactions, whatever the scope."""
         rows = sorted(self._segments, key=itemgetter(0), reverse=newest_first)
         for (slot, block_time), segments in groupby(rows, itemgetter(0, 1)):
             contents: list[Content] = []
             numbers: list[int] = []
             indexes: list[int] = []
-            for _, _, start, known, signatures, body, digest in segments:
-                contents += unpack(slot, signatures, body, digest if check_digests else None)
+            for _, _, start, known, signatures, body in segments:
+                contents += unpack(slot, signatures, body)
                 numbers += range(start, start + len(known))
                 indexes += known
             # A block delivered whole, and never contradicted, is already in order.

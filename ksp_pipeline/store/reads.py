@@ -74,10 +74,10 @@ class Reads:
         )
         return {found: slot for key, slot, found in rows if by_key[key] == found}
 
-    def scan(self, slots: SlotRange, *, check_digests: bool = False) -> Iterator[StoredSlot]:
+    def scan(self, slots: SlotRange) -> Iterator[StoredSlot]:
         """The slots that hold transactions, in order and in bounded memory."""
         for page in self.pages(slots):
-            for it in page.unpacked(check_digests=check_digests):
+            for it in page.unpacked():
                 yield StoredSlot(it.slot, it.block_time, it.contents)
 
     def pages(self, slots: SlotRange, scope: Scope = ALL) -> Iterator[Page]:

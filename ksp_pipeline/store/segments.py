@@ -17,7 +17,7 @@ from ksp_pipeline.store.database import Connection
 Place = tuple[int, int]
 """A slot, and a member's number in it."""
 
-_FACTS = attrgetter("index", "version", "success", "vote", "fee", "compute_units")
+FACTS = attrgetter("index", "version", "success", "vote", "fee", "compute_units")
 _COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _COPY_TRAILER = b"\xff\xff"
 # A binary COPY row of three fields, each after its size.
@@ -55,7 +55,7 @@ def insert_segments(connection: Connection, placed: Sequence[tuple[Place, Segmen
                 *place,
                 len(segment.members),
                 segment.digest,
-                *map(_array_text, zip(*map(_FACTS, segment.members), strict=True)),
+                *map(_array_text, zip(*map(FACTS, segment.members), strict=True)),
                 segment.signatures,
                 segment.compressed(),
             )

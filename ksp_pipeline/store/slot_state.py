@@ -66,8 +66,7 @@ class SlotState:
 
     def match_block(self, block: Block) -> BlockVariant:
         """The variant that this is a copy of, with what it lacked filled in; or a new one."""
-        identity = dumps(msgspec.to_builtins(block.header)) + block.signatures_digest
-        incoming = BlockVariant(hashlib.sha256(identity).digest(), block, slot=self.slot)
+        incoming = BlockVariant(block_hash(block), block, slot=self.slot)
         for held in sorted(self.block.variants, key=lambda it: not it.canonical):
             if held.compare(incoming).relation is Relation.EXACT:
                 held.block = _filled_in(held.block, block)
@@ -207,6 +206,11 @@ class Slots:
             # A lost segment's numbers are still named by its deliveries, and must not be reused.
             named = max((max(it.members) for it in state.receipts if it.members), default=-1)
             state.next_number = max(state.next_number, named + 1)
+
+
+def block_hash(block: Block) -> bytes:
+    header = dumps(msgspec.to_builtins(block.header))
+    return hashlib.sha256(header + block.signatures_digest).digest()
 
 
 def block_of(row: list[Any] | tuple[Any, ...]) -> Block:
