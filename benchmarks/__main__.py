@@ -10,6 +10,8 @@ SUITES = [
     "startup",
     "growth",
     "reads",
+    "desk",
+    "live",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

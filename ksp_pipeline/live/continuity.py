@@ -6,14 +6,10 @@ to the other sources. Only what the Store still lacks after that is asked of HTT
 
 import asyncio
 import time
-from contextlib import suppress
-from functools import partial
 
-from ksp_pipeline.errors import EndpointError
 from ksp_pipeline.live.follower import Follower
 from ksp_pipeline.live.repair import Repair
 from ksp_pipeline.live.run import Run
-from ksp_pipeline.live.tasks import in_thread
 from ksp_pipeline.raw.slots import SlotRange
 
 
@@ -40,9 +36,7 @@ class Continuity:
         while True:
             await asyncio.sleep(interval)
             if time.monotonic() - frontier.tip_polled_at >= interval:
-                poll = partial(run.fetcher.pool.tip, frontier.tip + 1)
-                with suppress(EndpointError):
-                    frontier.saw(await run.gate.persist(partial(in_thread, poll)))
+                await run.poll_tip()
 
     async def keep(self) -> None:
         frontier, bounds = self._frontier, self._run.plan.bounds

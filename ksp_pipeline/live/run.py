@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self, TypeVar
 
 from ksp_pipeline.errors import BadData, EndpointError, KspError, StoreUnavailable
@@ -118,6 +119,11 @@ class Run:
             )
         finally:
             cancelled.set()
+
+    async def poll_tip(self) -> None:
+        poll = partial(self.fetcher.pool.tip, self.frontier.tip + 1)
+        with suppress(EndpointError):
+            self.frontier.saw(await self.gate.persist(partial(in_thread, poll)))
 
     def timed(self, received_at: float) -> None:
         self.commit_seconds.append(time.time() - received_at)

@@ -48,6 +48,8 @@ class YellowstoneReader:
             if error.code == "unreachable":
                 raise
             oldest = None
+        # Nothing in a replay marks its end: what is no later than the tip now is taken for it.
+        await self._follower.run.poll_tip()
         last, self._last = self._last, None
         return last if oldest is not None and oldest <= last else None
 
