@@ -1,9 +1,16 @@
 import copy
 import json
+from base64 import b64encode
 
 import pytest
+from solders.hash import Hash
+from solders.instruction import Instruction
+from solders.keypair import Keypair
+from solders.pubkey import Pubkey
+from solders.transaction import Transaction
 
 from ksp_pipeline.archive.address_index import build_address_index
+from ksp_pipeline.archive.prune import prune
 from ksp_pipeline.desk.app import MAX_REQUEST_BYTES
 from ksp_pipeline.desk.rpc.endpoint import MAX_BATCH, MAX_NESTING
 from ksp_pipeline.raw.scope import Scope
@@ -11,11 +18,12 @@ from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.raw.wire import signature_text
 from ksp_pipeline.simulator import GENESIS_HASH, account_keys, is_vote, signature
 from ksp_pipeline_tests.building import block_delivery, loose_delivery
-from ksp_pipeline_tests.desk.serving import WHOLE
+from ksp_pipeline_tests.desk.serving import WHOLE, serving
 from ksp_pipeline_tests.editing import OMIT, RICH, edited
-from ksp_pipeline_tests.reading import OPERATOR, entries, fill, mentioning, promote
+from ksp_pipeline_tests.reading import OPERATOR, entries, fill, mentioning, narrow, promote
 
 UNKNOWN = signature_text(bytes(range(64)))
+MEMO_PROGRAM = "MemoSq4gqABAXKb96qnH8TysNcWxMyWCqXgDLGmfcHr"
 VOTE_PROGRAM = "Vote111111111111111111111111111111111111111"
 
 
@@ -114,6 +122,28 @@ def test_a_disputed_block_waits_for_its_decision(store, chain, desk):
     store.decisions.promote(110, store.detail(110).variants[1].hash.hex(), OPERATOR)
     assert desk.result("getBlock", 110, WHOLE) == short
     assert desk.result("getTransaction", dropped, WHOLE) is None
+
+
+def test_pruned_slots_are_cleaned_up_and_history_starts_after_them(database_url, chain, tmp_path):
+    with narrow(database_url) as store, serving(store) as desk:
+        fill(store, chain)
+        assert [it.refusal for it in prune(store, tmp_path, SlotRange(100, 109))] == [None]
+        assert desk.code("getBlock", 101) == desk.code("getBlocks", 100, 115) == -32001
+        assert desk.result("getFirstAvailableBlock") == 110
+        listed = [it["signature"] for it in desk.result("getSignaturesForAddress", VOTE_PROGRAM)]
+        assert listed == mentioning(chain, VOTE_PROGRAM, SlotRange(110, 140))[::-1]
+        assert "This slot was pruned" in desk.get("/block/101").text
+        assert "10 pruned" in desk.get("/").text
+
+
+def test_a_memo_is_listed_with_its_length(store, chain, desk):
+    payer, program = Keypair.from_seed(bytes(32)), Pubkey.from_string(MEMO_PROGRAM)
+    memos = [Instruction(program, data, []) for data in ("é\0".encode(), b"\xff")]
+    signed = Transaction.new_signed_with_payer(memos, payer.pubkey(), [payer], Hash.default())
+    entry = RICH | {"transaction": [b64encode(bytes(signed)).decode(), "base64"]}
+    store.commit([block_delivery(100, chain.block(100) | {"transactions": [entry]})])
+    (found,) = desk.result("getSignaturesForAddress", MEMO_PROGRAM)
+    assert (found["memo"], found["err"]) == ("[3] é\0; [1] (unparseable)", RICH["meta"]["err"])
 
 
 def test_statuses(store, chain, desk):
