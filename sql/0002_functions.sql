@@ -27,6 +27,18 @@ create function slot_time(slot bigint) returns bigint stable security definer
          order by received_at limit 1)
     );
 
+-- A lookup by signature. Planning costs more than these probes, so their plan is kept, which is
+-- safe since they touch no partition. The caller confirms the signature found there.
+create function find_place(signature bytea, key bigint)
+returns table (slot bigint, number integer, block_time bigint)
+language plpgsql stable rows 1 set plan_cache_mode = force_generic_plan as $$
+begin
+    return query
+        select p.slot, p.number, coalesce(
+            (select b.block_time from block b where b.slot = p.slot and b.canonical), slot_time(p.slot))
+        from locate(signature, key) p;
+end $$;
+
 -- Attaching, unlike creating a partition in place, does not wait for readers and writers.
 create function ensure_partition(first_slot bigint, width integer) returns void
 language plpgsql set search_path from current as $$

@@ -49,11 +49,14 @@ begin
            || ltrim(bytes, '\x00'::bytea);
 end $$;
 
+create function version_text(version smallint) returns text immutable parallel safe
+    return case version when -1 then 'legacy' else version::text end;
+
 -- Every stored variant of a transaction, one a row.
 create view member as
-select s.slot, s.first_number, s.first_number + m.position::int - 1 as number,
+select s.slot, s.first_number + m.position::int - 1 as number,
        substr(s.signatures, m.position::int * 64 - 63, 64) as signature,
-       m.index, case m.version when -1 then 'legacy' else m.version::text end as version,
+       m.index, version_text(m.version) as version,
        m.success, m.vote, m.fee, m.compute_units, s.block_time
 from (select *, to_timestamp(slot_time(slot)) as block_time from segment) s,
      unnest(s.indexes, s.versions, s.successes, s.votes, s.fees, s.compute_units)
@@ -73,17 +76,16 @@ set search_path = ksp_store, pg_temp set plan_cache_mode = force_custom_plan as 
 declare
     bytes constant bytea := ksp.unbase58(btrim(signature));
     place record;
-    start integer;
 begin
-    select * into place from locate(bytes, locator_key(bytes));
-    select max(s.first_number) into start from segment s
-    where s.slot = place.slot and s.first_number <= place.number;
+    select * into place from find_place(bytes, locator_key(bytes));
     return query
-        select btrim($1), m.slot, m.index, m.block_time, m.version, m.success, m.vote, m.fee,
-               m.compute_units, bytes
-        from member m
-        where m.slot = place.slot and m.first_number = start
-          and case when m.number = place.number then m.signature = bytes end;
+        select btrim($1), s.slot, s.indexes[n], to_timestamp(place.block_time),
+               version_text(s.versions[n]), s.successes[n], s.votes[n], s.fees[n],
+               s.compute_units[n], bytes
+        from segment s, lateral (select place.number - s.first_number + 1) member (n)
+        where s.slot = place.slot
+          and case when n between 1 and s.member_count
+                   then substr(s.signatures, n * 64 - 63, 64) = bytes end;
 end $$;
 
 create view ksp.block_variants as

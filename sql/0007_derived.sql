@@ -165,15 +165,3 @@ select signature, slot, index, success, moment, position, account, mint, owner, 
        amount, decimals
 from plain_transaction join plain_token_balance using (slot, number)
 where ksp.require_fresh_tables();
-
--- A lookup by signature. Planning costs more than these probes, so their plan is kept, which is
--- safe since they touch no partition. The caller confirms the signature found there.
-create function find_place(signature bytea, key bigint)
-returns table (slot bigint, number integer, block_time bigint)
-language plpgsql stable rows 1 set plan_cache_mode = force_generic_plan as $$
-begin
-    return query
-        select p.slot, p.number, coalesce(
-            (select b.block_time from block b where b.slot = p.slot and b.canonical), slot_time(p.slot))
-        from locate(signature, key) p;
-end $$;
