@@ -10,6 +10,7 @@ SUITES = [
     "startup",
     "growth",
     "reads",
+    "dagster_run",
     "desk",
     "live",
 ]

@@ -98,3 +98,4 @@ def start(stack: Stack) -> None:
     stack.start()
     demo.turn_on(stack.port)
     stack.wait_until(lambda: demo.is_backfilling(stack.instance))
+    demo.examine(stack.port)

@@ -5,13 +5,21 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dagster import (
+    AssetCheckEvaluation,
     AssetCheckKey,
     AssetCheckResult,
     AssetCheckSeverity,
     AssetCheckSpec,
     AssetKey,
+    DagsterInstance,
+    EventLogRecord,
     PreviewWarning,
 )
+from dagster._core.definitions.asset_checks.asset_check_evaluation import (
+    AssetCheckEvaluationTargetMaterializationData,
+)
+from dagster._core.storage.event_log import SqlEventLogStorage
+from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
 
 from ksp_pipeline.defs import keys
 from ksp_pipeline.defs.metadata import Metadata, of_verdict
@@ -53,6 +61,32 @@ class Check(NamedTuple):
             passed=self.passes(verdict),
             severity=self.severity,
             metadata={name: it for name, it in of_verdict(verdict).items() if name in self.shown},
+        )
+
+    def report(self, instance: DagsterInstance, verdict: Verdict, target: EventLogRecord) -> None:
+        """Without a run, for the partition that `target` materialized."""
+        storage, table = instance.event_log_storage, AssetCheckExecutionsTable
+        assert isinstance(storage, SqlEventLogStorage)
+        # Dagster keeps one evaluation for each run and partition, and takes "no run" for one run.
+        with storage.index_connection() as connection:
+            connection.execute(
+                table.delete().filter_by(
+                    asset_key=self.asset.to_string(),
+                    check_name=self.name,
+                    run_id="",
+                    partition=target.partition_key,
+                )
+            )
+        result = self.result(verdict)
+        instance.report_runless_asset_event(
+            AssetCheckEvaluation(
+                *(self.asset, self.name, result.passed, result.metadata),
+                AssetCheckEvaluationTargetMaterializationData(
+                    storage_id=target.storage_id, run_id=target.run_id, timestamp=target.timestamp
+                ),
+                self.severity,
+                partition=target.partition_key,
+            )
         )
 
 

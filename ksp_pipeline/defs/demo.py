@@ -6,8 +6,9 @@ from dagster import DagsterInstance, RunsFilter
 from dagster._core.execution.backfill import PartitionBackfill
 
 from ksp_pipeline.defs import keys
-from ksp_pipeline.defs.control import start_sensor
+from ksp_pipeline.defs.control import launch, start_sensor
 from ksp_pipeline.defs.definitions import defs
+from ksp_pipeline.defs.inventory import examine_endpoints
 from ksp_pipeline.defs.live import live_worker
 from ksp_pipeline.defs.opening import chain_tip
 from ksp_pipeline.defs.partitions import add_partitions, partition_key
@@ -41,6 +42,10 @@ def submit_backfill(instance: DagsterInstance) -> None:
 
 def turn_on(port: int) -> None:
     start_sensor(port, live_worker.name)
+
+
+def examine(port: int) -> None:
+    launch(port, examine_endpoints.name, {})
 
 
 def is_backfilling(instance: DagsterInstance) -> bool:

@@ -9,15 +9,11 @@ from dataclasses import dataclass
 
 import msgspec
 from dagster import (
-    AssetCheckEvaluation,
     AssetKey,
     AssetMaterialization,
     AssetRecordsFilter,
     DagsterInstance,
     EventLogRecord,
-)
-from dagster._core.definitions.asset_checks.asset_check_evaluation import (
-    AssetCheckEvaluationTargetMaterializationData,
 )
 from dagster._core.storage.partition_status_cache import AssetPartitionStatus
 
@@ -67,7 +63,7 @@ class Lineage:
         scope = self.settings.scope()
         if self.cursor.scope not in (None, scope.id):
             # Green meant complete for another scope.
-            self.instance.wipe_assets(keys.PROVEN)
+            self.instance.wipe_assets(list(keys.PROVEN))
             self.cursor.sequence = 0
         self.cursor.scope = scope.id
         changes = self.store.runs.changes(self.cursor.sequence)
@@ -145,19 +141,7 @@ class Lineage:
                 AssetMaterialization(asset, "From the change feed.", metadata, partition=key)
             )
         for check in CHECKS:
-            result, target = check.result(verdict), self._latest(check.asset, key)
-            self.instance.report_runless_asset_event(
-                AssetCheckEvaluation(
-                    *(check.asset, check.name, result.passed, result.metadata),
-                    AssetCheckEvaluationTargetMaterializationData(
-                        storage_id=target.storage_id,
-                        run_id=target.run_id,
-                        timestamp=target.timestamp,
-                    ),
-                    check.severity,
-                    partition=key,
-                )
-            )
+            check.report(self.instance, verdict, self._latest(check.asset, key))
 
     def _latest(self, asset: AssetKey, key: str) -> EventLogRecord:
         wanted = AssetRecordsFilter(asset, asset_partitions=[key])

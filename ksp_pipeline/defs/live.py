@@ -67,7 +67,7 @@ live = define_asset_job(
     "live",
     [keys.LIVE_TRANSACTIONS],
     description="The live worker, until it is terminated.",
-    tags=tags.LOCAL | tags.ONCE,
+    tags=tags.LOCAL | tags.ONCE | tags.FIRST,
 )
 
 

@@ -21,10 +21,11 @@ MOST_ROWS = 25
 _FIRST_PROGRESS, _RAREST_PROGRESS = 5.0, 60.0
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> MetadataValue[Any]:
+def table(
+    columns: Sequence[str], rows: Iterable[Sequence[object]], most: int = MOST_ROWS
+) -> MetadataValue[Any]:
     records = [
-        TableRecord(dict(zip(columns, map(_cell, row), strict=True)))
-        for row in islice(rows, MOST_ROWS)
+        TableRecord(dict(zip(columns, map(_cell, row), strict=True))) for row in islice(rows, most)
     ]
     return MetadataValue.table(records, TableSchema([TableColumn(name) for name in columns]))
 

@@ -1,14 +1,14 @@
 """How every op and sensor reaches the archive. Settings are read anew each time."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from dagster import Failure
 
+from ksp_pipeline.backfill.sampling import open_pool
 from ksp_pipeline.errors import KspError
 from ksp_pipeline.settings import Settings, load_settings
 from ksp_pipeline.store.facade import Store
-from ksp_pipeline.transport.pool import Pool
 
 
 @contextmanager
@@ -24,10 +24,6 @@ def opened() -> Iterator[tuple[Settings, Store]]:
 
 def chain_tip(settings: Settings, store: Store, at_least: int = 0) -> int:
     """Unlike a fetch, asking for it leaves a new archive free to hold another network."""
-    endpoints = settings.http_endpoints(store.network, "backfill")
-    with (
-        closing(store.throttle()) as throttle,
-        closing(Pool(endpoints, throttle, store.network, store.genesis_hash)) as pool,
-    ):
+    with open_pool(store, settings.http_endpoints(store.network, "backfill")) as pool:
         pool.check()
         return pool.tip(at_least)

@@ -2,7 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
-from dagster import AssetExecutionContext, AssetKey, AssetSpec, MaterializeResult, multi_asset
+from dagster import (
+    AssetDep,
+    AssetExecutionContext,
+    AssetKey,
+    AssetSpec,
+    MaterializeResult,
+    SpecificPartitionsPartitionMapping,
+    multi_asset,
+)
 
 from ksp_pipeline.defs import keys
 from ksp_pipeline.defs.metadata import MOST_ROWS, Metadata, desk_link, table
@@ -71,6 +79,11 @@ REPORTS: dict[AssetKey, Callable[[Settings, Store], Metadata]] = {
     keys.PROVIDER_QUALITY: _quality,
 }
 
+# Depending on every partition would show a report as unsynced for as long as one is missing.
+_CANONICAL = AssetDep(
+    keys.CANONICAL_TRANSACTIONS, partition_mapping=SpecificPartitionsPartitionMapping([])
+)
+
 
 @multi_asset(
     specs=[
@@ -78,7 +91,7 @@ REPORTS: dict[AssetKey, Callable[[Settings, Store], Metadata]] = {
         for key, parent, description in (
             (
                 keys.CONFLICT_CASES,
-                keys.CANONICAL_TRANSACTIONS,
+                _CANONICAL,
                 "Disagreements that wait for an operator. All are in `ksp.cases`.",
             ),
             (
@@ -88,7 +101,7 @@ REPORTS: dict[AssetKey, Callable[[Settings, Store], Metadata]] = {
             ),
             (
                 keys.PROVIDER_QUALITY,
-                keys.CANONICAL_TRANSACTIONS,
+                _CANONICAL,
                 "What each endpoint served, lacked and got wrong: `ksp.provider_quality`.",
             ),
         )
