@@ -75,7 +75,8 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     def open_store(self) -> Store:
         """Starts the private cluster if that is where the archive is."""
         url = self.database_url or Cluster(self.home_path).start()
-        return Store(url, self.network and network_name(self.network), self.partition_width)
+        network = network_name(self.network) if self.network else None
+        return Store(url, network, self.partition_width)
 
     def http_endpoints(self, network: str, *roles: Role) -> list[Endpoint]:
         """Those that have one of the roles; or all, if none is given."""

@@ -7,6 +7,7 @@ from ksp_pipeline.backfill.result import Result
 from ksp_pipeline.errors import EndpointError
 from ksp_pipeline.ingest.fetcher import Fetcher, Progress
 from ksp_pipeline.ingest.history import History
+from ksp_pipeline.ingest.mend import Mender
 from ksp_pipeline.ingest.proof import Proof
 from ksp_pipeline.raw.slots import EVERY_SLOT, MAX_SLOT, SlotRange, intersect, subtract, union
 from ksp_pipeline.store.coverage import Gap
@@ -69,6 +70,10 @@ def repair(
         with Fetcher(store, endpoints, run, processes=processes, watch=watch) as fetcher:
             result.progress = fetcher.progress
             result.notes += [f"Not used: {problem}" for problem in fetcher.unusable]
+            mender = Mender(fetcher, result.causes)
+            for part in union(gap.slots for gap in gaps):
+                mender.mend(part)
+            result.notes += mender.notes()
             # A wider scope goes first, as it may close a narrower one's gaps too.
             for gap in sorted(gaps, key=lambda it: (bool(it.scope.accounts), it.scope.no_votes)):
                 _fill(fetcher, gap, proof, result.causes)
@@ -76,7 +81,11 @@ def repair(
         if error.code != UNAVAILABLE:
             raise
         result.outage = f"every endpoint is down: {error}"
-    result.verdicts = [store.coverage.verdict(*gap) for gap in gaps]
+    result.verdicts = [
+        store.coverage.verdict(*gap)
+        for gap in gaps
+        if store.coverage.spans(gap.scope, "asked", gap.slots) or store.audit.damage(gap.slots)
+    ]
     if not automatic and not result.outage:
         for gap in gaps:
             store.repairs.release(gap)

@@ -83,6 +83,8 @@ class Request(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_def
             raise UsageError(f"a campaign takes at most {MOST_SIGNATURES:,} signatures")
         for signature in self.signatures:
             parse_signature(signature)
+        if self.proof and not self.ranges:
+            raise UsageError("proof comes from whole blocks, so it needs a range")
         if self.witnesses is not None and self.witnesses < 1:
             raise UsageError("the number of witnesses must be 1 or more")
         if self.witnesses_wanted > 1 and not self.ranges:

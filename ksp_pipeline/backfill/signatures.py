@@ -5,7 +5,10 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, NamedTuple
+
+import msgspec
 
 from ksp_pipeline.backfill.request import MOST_SIGNATURES
 from ksp_pipeline.errors import UsageError
@@ -16,15 +19,25 @@ _MOST_SHOWN = 10
 _WORD = re.compile(r"\w+")
 _SEPARATORS = str.maketrans(dict.fromkeys(";\t| \0", ","))
 _SHORTEST_SIGNATURE = 64
-_SIGNATURE_LIKE = range(80, 100)
-"""A word of this length can be nothing else, so it is bad even beside a good one."""
+_DAMAGED = re.compile(r"\w{80,99}|(?![0-9a-fA-F]+$)[1-9A-HJ-NP-Za-km-z]{45,79}")
+"""Too long for an address, and no hash: such a word is bad even beside a good signature."""
+_COLUMN_NAME = re.compile(r"(\w*(signature|hash)|(tx_?)?sig|txn?_?id|txn?)s?", re.I)
+_NOT_A_ROW = re.compile(r"\s*(#(?!N/A|[^\s,;]{0,20}[,;\t])|\(\d+ rows?\)\s*$)")
+"""A comment, though not a first cell such as `#1` or `#N/A`; or psql's last line."""
 _LONGEST_HEADER_WORD = 31
+_MOST_HEADER_LINES = 100
+
+_Row = tuple[int, tuple[str, ...]]
 
 
 class SignatureList(NamedTuple):
     signatures: list[str]
     """In order, each once."""
     header_lines: list[int]
+
+
+class _Reply(msgspec.Struct):
+    result: list[msgspec.Raw]
 
 
 def read_signatures(file: IO[bytes], name: str) -> SignatureList:
@@ -34,41 +47,66 @@ def read_signatures(file: IO[bytes], name: str) -> SignatureList:
         raise UsageError(f"{name} is over {LARGEST_LIST >> 20} MiB: split it")
     if data.startswith((b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"PAR1")):
         raise UsageError(f"{name} is a workbook or an archive: save it as CSV or plain text")
+    # Signatures are ASCII, so another column's encoding does not matter.
+    text = data.decode(json.detect_encoding(data), "replace")
+    items = _items(text)
+    unit = "item" if items else "line"
     found: dict[str, None] = {}
     headers: dict[tuple[str, ...], int] = {}
-    bad = []
-    # Signatures are ASCII, so another column's encoding does not matter.
-    for line, words in _rows(data.decode(json.detect_encoding(data), "replace"), name):
+    bad: list[_Row] = []
+    for number, words in items or _lines(text, name):
         good = [it for it in words if len(it) >= _SHORTEST_SIGNATURE and _is_signature(it)]
-        longest = max(set(words).difference(good), key=len, default="")
-        if good and len(longest) not in _SIGNATURE_LIKE:
+        damaged = sorted(filter(_DAMAGED.fullmatch, set(words).difference(good)))
+        if good and not damaged:
             found.update(dict.fromkeys(good))
-        elif not (found or bad) and len(longest) <= _LONGEST_HEADER_WORD:
-            headers.setdefault(words, line)
+        elif not (found or bad or items) and _may_be_header(words, len(headers)):
+            headers.setdefault(words, number)
         elif words not in headers:
-            bad.append(f"  line {line}: {(longest if good else ' '.join(words))[:100]!r}")
+            bad.append((number, tuple(damaged) if good else words))
         if len(found) > MOST_SIGNATURES:
             raise UsageError(f"{name} holds over {MOST_SIGNATURES:,} signatures: split it")
         if len(bad) > _MOST_SHOWN:
-            bad[-1] = "  and more"
             break
-    if bad:
-        lead = f"{name}: these lines are not signatures (64 bytes in base58). Nothing was fetched."
-        raise UsageError("\n".join([lead, *bad]))
-    if not found:
+    if not (found or bad):
         where = f", from line {min(headers.values())} on" if headers else ""
         raise UsageError(f"{name} holds no signature{where}")
+    if bad := _below_column_names(headers) + bad:
+        lead = (
+            f"{name}: these {unit}s are not signatures (64 bytes in base58). Nothing was fetched."
+        )
+        shown = [f"  {unit} {at}: {' '.join(words)[:100]!r}" for at, words in bad[:_MOST_SHOWN]]
+        more = ["  and more"] if len(bad) > _MOST_SHOWN else []
+        raise UsageError("\n".join([lead, *shown, *more]))
     return SignatureList(list(found), list(headers.values()))
 
 
-def _rows(text: str, name: str) -> Iterator[tuple[int, tuple[str, ...]]]:
+def _may_be_header(words: tuple[str, ...], earlier: int) -> bool:
+    return earlier < _MOST_HEADER_LINES and max(map(len, words)) <= _LONGEST_HEADER_WORD
+
+
+def _below_column_names(headers: dict[tuple[str, ...], int]) -> list[_Row]:
+    """A title may stand above the row that names the column. What stands below it is data."""
+    naming = [at for words, at in headers.items() if any(map(_COLUMN_NAME.fullmatch, words))]
+    return [(at, words) for words, at in headers.items() if naming and at > naming[-1]]
+
+
+def _items(text: str) -> Iterator[_Row] | None:
+    """Of a JSON list, bare or in a JSON-RPC reply, however it is laid out in lines."""
+    with suppress(msgspec.DecodeError, RecursionError):
+        value = msgspec.json.decode(text, type=list[msgspec.Raw] | _Reply)
+        items = value if isinstance(value, list) else value.result
+        return enumerate((tuple(_WORD.findall(bytes(it).decode())) for it in items), 1)
+    return None
+
+
+def _lines(text: str, name: str) -> Iterator[_Row]:
     """The first line and the words of each row that has any. A quoted cell may span lines."""
-    reader = csv.reader(io.StringIO(text.translate(_SEPARATORS), newline=None))
+    lines = io.StringIO(text, newline=None)
+    reader = csv.reader("\n" if _NOT_A_ROW.match(it) else it.translate(_SEPARATORS) for it in lines)
     line = 1
     try:
         for cells in reader:
-            row = " ".join(cells).lstrip()
-            if not row.startswith("#") and (words := _WORD.findall(row)):
+            if words := _WORD.findall(" ".join(cells)):
                 yield line, tuple(words)
             line = reader.line_num + 1
     except csv.Error:

@@ -9,7 +9,7 @@ from ksp_pipeline.ingest.listing import PAGE, Listing, locate
 from ksp_pipeline.ingest.proof import Proof
 from ksp_pipeline.ingest.tasks import TransactionTask
 from ksp_pipeline.raw.scope import Scope
-from ksp_pipeline.raw.slots import SlotRange, describe, total, union
+from ksp_pipeline.raw.slots import MAX_SLOT, SlotRange, describe, intersect, total, union
 from ksp_pipeline.raw.wire import parse_signature, signature_text
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline.transport.pool import UNAVAILABLE, Pool
@@ -81,7 +81,9 @@ def fetch_address(fetcher: Fetcher, request: Request, address: Address, result: 
         listings = [listing] if listing.slots.size > 0 else []
     else:
         listings = [Listing(fetcher.pool, listing.account, it) for it in history.unfilled(scope)]
-    fetcher.progress.expected_slots += 0 if address.limit else total(it.slots for it in listings)
+    if not address.limit:
+        held = SlotRange(min(fetcher.pool.floors.values()), MAX_SLOT)
+        fetcher.progress.expected_slots += total(intersect([it.slots for it in listings], [held]))
     name, first = f"Address {listing.account}", slots.first
     try:
         for it in reversed(listings):
@@ -92,7 +94,7 @@ def fetch_address(fetcher: Fetcher, request: Request, address: Address, result: 
                 first = it.floor
                 result.notes.append(
                     f"{name}: no endpoint's history starts before slot {it.floor}. "
-                    "Anything earlier is unknown, and is not stored."
+                    "Whatever is earlier was not listed."
                 )
             elif not it.whole:
                 result.shortfalls.append(f"{name}: its history is not listed whole: {it.cause}")

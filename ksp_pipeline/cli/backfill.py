@@ -33,7 +33,7 @@ def _option(metavar: str, help_: str, *names: str) -> Any:
 
 def backfill(
     ranges: Annotated[
-        list[str] | None, typer.Argument(metavar="[RANGE]...", help=options.RANGE_HELP)
+        list[str] | None, typer.Argument(metavar="RANGE", help=options.RANGE_HELP)
     ] = None,
     rpc: options.Rpc = None,
     refetch: Annotated[bool, typer.Option("--refetch", help="Ask again for stored slots.")] = False,

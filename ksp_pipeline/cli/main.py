@@ -12,10 +12,12 @@ from ksp_pipeline.cli import (
     conflicts,
     doctor,
     export,
+    heal,
     index,
     init,
     live,
     repair,
+    retention,
     serve,
     sql,
     status,
@@ -44,6 +46,9 @@ app.command()(live.watch)
 app.command()(status.status)
 app.command()(repair.repair)
 app.command()(verify.verify)
+app.command()(heal.heal)
+app.command()(retention.prune)
+app.command()(retention.restore)
 app.command()(init.init)
 app.command()(doctor.doctor)
 app.add_typer(campaigns.app, name="campaigns")

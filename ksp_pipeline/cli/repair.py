@@ -17,7 +17,7 @@ def repair(
     proof: options.Proof = False,
     network: options.Network = None,
 ) -> None:
-    """Close gaps, the parked ones too."""
+    """Close gaps, the parked ones too, and mend what `ksp verify` found damaged."""
     with interruptible():
         from ksp_pipeline.backfill.repair import repair as repair_gaps
         from ksp_pipeline.cli.result import finish

@@ -62,5 +62,6 @@ def _work(it: Progress) -> str:
     return (
         f"{count(it.blocks, 'block')}, {count(it.transactions, 'transaction')} "
         f"({it.new_transactions:,} new, {it.new_variants:,} differing copies) "
-        f"in {duration(it.seconds)}, {it.transactions_per_second:,.0f} tx/s, {size(it.reply_bytes)} downloaded"
+        f"in {duration(it.seconds)}, {it.transactions_per_second:,.0f} tx/s, "
+        f"{size(it.reply_bytes)} downloaded"
     )

@@ -106,6 +106,9 @@ class Campaigns:
     def latest(self, limit: int = 20) -> list[Campaign]:
         return self._select("order by id desc limit %s", limit)
 
+    def running(self) -> list[int]:
+        return [id_ for (id_,) in self._database.rows("select id from running_campaign order by 1")]
+
     def get(self, id_: int) -> Campaign:
         if not (0 < id_ <= _LARGEST_ID and (found := self._select("where id = %s", id_))):
             raise NotFound(f"there is no campaign {id_}: see `ksp campaigns list`")
