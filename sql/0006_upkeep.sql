@@ -46,6 +46,14 @@ begin atomic
     where b.canonical and b.slot >= lower(slots) and b.slot < upper(slots);
 end;
 
+-- A key that a remaining variant has too, of its identity or a colliding one, then leads there.
+create function delete_homes(slots int8range, numbers int4multirange) returns void
+begin atomic
+    with gone as (delete from locator where slot <@ slots and number <@ numbers returning key)
+    insert into locator select distinct on (key) key, slot, number
+    from variant join gone using (key) order by key, slot, number;
+end;
+
 -- Expects the caller to hold the tally row, and to take the open ones off it.
 create function delete_cases(keys bigint[], signatures bytea[]) returns bigint
 begin atomic

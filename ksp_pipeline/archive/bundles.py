@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from ksp_pipeline.errors import BadData, WrongNetwork
+from ksp_pipeline.archive.files import checksum
+from ksp_pipeline.errors import BadData, KspError, WrongNetwork
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline.store.records import Record
@@ -30,6 +31,7 @@ class _Format(msgspec.Struct):
 
 
 class Manifest(_Format):
+    archive: str
     network: str
     genesis_hash: str | None
     first_slot: int
@@ -53,13 +55,15 @@ class Bundle(NamedTuple):
                 yield msgspec.msgpack.decode(file.read(size))
 
 
-def write_bundle(folder: Path, store: Store, slots: SlotRange, records: Iterable[Record]) -> Path:
-    """It has its final name only once it is whole and durable."""
-    partial = folder / f".{slots.first}-{slots.last}.{store.retention.archive_id}.partial"
+def write_bundle(
+    folder: Path, store: Store, slots: SlotRange, records: Iterable[Record]
+) -> tuple[Path, bool]:
+    """Its path, and whether that is new. It has its name only once it is whole and durable."""
+    partial = folder / f".{slots.first}-{slots.last}.{archive_id(store)}.partial"
     shutil.rmtree(partial, ignore_errors=True)
     created = [it for it in (folder, *folder.parents) if not it.exists()]
-    partial.mkdir(parents=True)
     try:
+        partial.mkdir(parents=True)
         digest = hashlib.sha256()
         with (partial / _RECORDS).open("wb") as file:
             for record in records:
@@ -69,17 +73,29 @@ def write_bundle(folder: Path, store: Store, slots: SlotRange, records: Iterable
                     digest.update(piece)
             size = file.tell()
         manifest = Manifest(
-            *(FORMAT, FORMAT_VERSION, store.network, store.genesis_hash, *slots),
+            *(FORMAT, FORMAT_VERSION, archive_id(store), store.network, store.genesis_hash, *slots),
             *(datetime.now(UTC), size, digest.hexdigest()),
         )
         (partial / _MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
         _sync(partial / _RECORDS, partial / _MANIFEST, partial)
-        final = partial.rename(folder / _name(manifest))
-    except BaseException:
+        final = folder / _name(manifest)
+        if is_new := not final.exists():
+            partial.rename(final)
+        else:
+            # The same records were bundled before: by a prune that was killed, or since undone.
+            for name in (_RECORDS, _MANIFEST):
+                (partial / name).replace(final / name)
+    except OSError as error:
+        raise KspError(f"a bundle cannot be written in {folder}: {error.strerror}") from None
+    finally:
         shutil.rmtree(partial, ignore_errors=True)
-        raise
-    _sync(folder, *(it.parent for it in created))
-    return final
+    _sync(final, folder, *(it.parent for it in created))
+    return final, is_new
+
+
+def archive_id(store: Store) -> str:
+    """Tells apart the archives that share a folder. A dump keeps it."""
+    return store.reads.archive_id[:8]
 
 
 def list_bundles(folder: Path, slots: SlotRange) -> list[Path]:
@@ -87,7 +103,12 @@ def list_bundles(folder: Path, slots: SlotRange) -> list[Path]:
     found = []
     for path in folder.glob("[0-9]*-[0-9]*-*"):
         first, last, _ = path.name.split("-", 2)
-        if (first + last).isdecimal() and int(first) <= slots.last and int(last) >= slots.first:
+        if (
+            first.isdecimal()
+            and last.isdecimal()
+            and int(first) <= slots.last
+            and int(last) >= slots.first
+        ):
             found.append(path)
     return found
 
@@ -106,8 +127,7 @@ def open_bundle(path: Path, store: Store) -> Bundle:
                 f"{path} is from another network ({manifest.network}, genesis hash "
                 f"{manifest.genesis_hash}) than this archive of {store.network}"
             )
-        with (path / _RECORDS).open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = checksum(path / _RECORDS)
     except (FileNotFoundError, NotADirectoryError) as error:
         raise _damaged(path, f"{Path(error.filename).name} is missing") from None
     except (msgspec.DecodeError, UnicodeError):
@@ -120,9 +140,10 @@ def open_bundle(path: Path, store: Store) -> Bundle:
 
 
 def _name(manifest: Manifest) -> str:
-    """It ends in a checksum of the manifest, which holds that of the records."""
-    digest = hashlib.sha256(msgspec.json.encode(manifest)).hexdigest()
-    return f"{manifest.first_slot}-{manifest.last_slot}-{digest[:16]}"
+    """It ends in a checksum of the manifest, which holds that of the records. Not of its date."""
+    fields = msgspec.structs.asdict(manifest) | {"created_at": None}
+    digest = hashlib.sha256(msgspec.json.encode(fields)).hexdigest()
+    return f"{manifest.first_slot}-{manifest.last_slot}-{manifest.archive}-{digest[:16]}"
 
 
 def _damaged(path: Path, cause: str) -> BadData:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from ksp_pipeline.archive.asking import BlockPartTask, is_refusal
+from ksp_pipeline.archive.asking import BlockPartTask
 from ksp_pipeline.archive.lacks import INDEX, TRUNCATED, lacks, lacks_together
 from ksp_pipeline.errors import EndpointError
 from ksp_pipeline.ingest.fetcher import Fetcher, Progress
@@ -18,7 +18,7 @@ from ksp_pipeline.store.cases import CaseFilter
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline.store.healing import Unasked
 from ksp_pipeline.transport.endpoints import Endpoint
-from ksp_pipeline.transport.pool import UNAVAILABLE
+from ksp_pipeline.transport.pool import UNAVAILABLE, is_refusal
 
 T = TypeVar("T", BlockTask, TransactionTask)
 
@@ -132,7 +132,10 @@ class _Healer:
             return
         # Beyond its tip, an endpoint's null only means "not yet".
         tip = self._tip(endpoint)
-        self._failed |= {slot for slot in wanted if slot > tip}
+        if late := {slot for slot in wanted if slot > tip}:
+            self._failed |= late
+            problem = f"endpoint {endpoint}: it has only reached slot {tip}"
+            self._healed.problems.setdefault(endpoint, problem)
         wanted = {slot: needs for slot, needs in wanted.items() if slot <= tip}
 
         # A node records a whole block one way, so one transaction shows whether it has a field.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ksp_pipeline.archive.bundles import open_bundle, write_bundle
 from ksp_pipeline.errors import CorruptSegment
+from ksp_pipeline.raw.scope import ALL
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline.store.records import checked, fingerprint
@@ -32,10 +33,20 @@ def prune(store: Store, folder: Path, slots: SlotRange) -> Iterator[Pruned]:
 
 def keep_last(store: Store, folder: Path, slots: int) -> list[Pruned]:
     """Prunes the partitions that lie wholly before the newest `slots` stored slots."""
+    old = before_last(store, slots)
+    return list(prune(store, folder, old)) if old else []
+
+
+def before_last(store: Store, slots: int) -> SlotRange | None:
     extent = store.reads.extent()
-    if not extent or extent.last < slots:
-        return []
-    return list(prune(store, folder, SlotRange(0, extent.last - slots)))
+    return SlotRange(0, extent.last - slots) if extent and extent.last >= slots else None
+
+
+def foresee(store: Store, slots: SlotRange) -> Iterator[Pruned]:
+    """What `prune` would do."""
+    for partition in store.retention.partitions(slots):
+        held = store.coverage.verdict(ALL, partition).transactions
+        yield Pruned(partition, held, refusal=store.retention.obstacle(partition))
 
 
 def _prune(store: Store, folder: Path, slots: SlotRange) -> Pruned:
@@ -44,7 +55,8 @@ def _prune(store: Store, folder: Path, slots: SlotRange) -> Pruned:
         if obstacle := retention.obstacle(slots):
             return Pruned(slots, refusal=obstacle)
         try:
-            path = write_bundle(folder, store, slots, map(checked, retention.records(slots)))
+            records = map(checked, retention.records(slots))
+            path, is_new = write_bundle(folder, store, slots, records)
         except CorruptSegment as error:
             return Pruned(slots, refusal=str(error))
         # An error from here on leaves the bundle, since the drop may have been committed.
@@ -52,5 +64,7 @@ def _prune(store: Store, folder: Path, slots: SlotRange) -> Pruned:
         transactions = retention.drop(slots, path.name, written)
         if transactions is not None:
             return Pruned(slots, transactions, path)
-        shutil.rmtree(path)
+        if is_new:
+            # Renamed first, so that a kill never leaves half a bundle under a bundle's name.
+            shutil.rmtree(path.rename(path.with_name(f".{path.name}")))
     return Pruned(slots, refusal="it keeps being written to, or a long query is reading the Store")

@@ -203,6 +203,10 @@ class Fetcher:
         if outage:
             raise outage
 
+    def report(self) -> None:
+        """For work beside `run`, so that it too is shown and can be stopped."""
+        self._watch(self.progress)
+
     def _window(self, reply_bytes: float) -> int:
         processes = max(1, sum(worker.ready for worker in self._workers) + (not self._live))
         each = max(2, int(_BYTES_IN_FLIGHT / reply_bytes)) if reply_bytes else _FIRST_WINDOW

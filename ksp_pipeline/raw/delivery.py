@@ -1,7 +1,7 @@
 """What a producer hands to the Store: one answer of one endpoint about one slot."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -80,6 +80,13 @@ def make_block(slot: int, fields: dict[str, Any], signatures: Sequence[bytes]) -
         raise BadData("a block holds the same signature twice")
     extras = {key: value for key, value in fields.items() if key not in _HEADER_KEYS}
     return Block(header, len(signatures), digest_signatures(signatures), dumps(extras))
+
+
+def part_of(whole: Delivery, signatures: Container[bytes]) -> Delivery:
+    """As loose transactions, which widen no scope."""
+    kept = [it for it in whole.transactions if it.signature in signatures]
+    block_time = whole.block.header.block_time if whole.block else whole.block_time
+    return Delivery(whole.slot, whole.provenance, kept, block_time=block_time)
 
 
 def digest_signatures(signatures: Sequence[bytes]) -> bytes:

@@ -34,8 +34,11 @@ class Stored(NamedTuple):
 
 def prepare(delivery: Delivery) -> Packed:
     segments = pack(delivery.transactions)
-    digest = hashlib.sha256(b"".join(segment.digest for segment in segments)).digest()
-    return Packed(delivery, segments, digest)
+    return Packed(delivery, segments, digest_segments(segments))
+
+
+def digest_segments(segments: list[Segment]) -> bytes:
+    return hashlib.sha256(b"".join(segment.digest for segment in segments)).digest()
 
 
 def converge(write: Write, batch: Sequence[Packed]) -> list[Stored]:

@@ -20,6 +20,7 @@ from ksp_pipeline.store.derived import Derived
 from ksp_pipeline.store.details import Detail, read_detail
 from ksp_pipeline.store.disk import Disk
 from ksp_pipeline.store.healing import Healing
+from ksp_pipeline.store.mending import Mending
 from ksp_pipeline.store.migrations import migrate
 from ksp_pipeline.store.overview import Overview
 from ksp_pipeline.store.postings import Postings
@@ -73,6 +74,7 @@ class Store:
         self.overview = Overview(database)
         self.reads = Reads(database, locator)
         self.audit = Audit(database, locator)
+        self.mending = Mending(database, locator)
         self.healing = Healing(database, locator)
         self.retention = Retention(database, locator, self.cases)
         self.workers = Workers(database)

@@ -3,13 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from ksp_pipeline.errors import CorruptSegment
 from ksp_pipeline.raw.canonical import Content
-from ksp_pipeline.raw.segment import Members
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.database import Database
 from ksp_pipeline.store.ranges import numbers_of, numbers_text
-from ksp_pipeline.store.segments import Locator, read_contents
+from ksp_pipeline.store.segments import Locator, read_contents, unpack
 
 _PAGE_SLOTS = 200
 
@@ -71,17 +69,14 @@ class Healing:
             ).fetchall()
         hidden = {number for number, listed, _ in rows if not listed}
         siblings = {number: numbers for number, _, numbers in rows}
-        try:
-            return [
-                [
-                    Held(content, frozenset(siblings.get(number, (number,))))
-                    for number, content in enumerate(Members(signatures, body), first)
-                    if number not in hidden
-                ]
-                for first, signatures, body in segments
+        return [
+            [
+                Held(content, frozenset(siblings.get(number, (number,))))
+                for number, content in enumerate(unpack(slot, signatures, body), first)
+                if number not in hidden
             ]
-        except CorruptSegment as error:
-            raise CorruptSegment(f"slot {slot}: {error}: run `ksp verify {slot}`") from None
+            for first, signatures, body in segments
+        ]
 
     def newest_copy(self, slot: int, signature: bytes) -> tuple[Content, bool] | None:
         """The latest of an identity's several variants in a slot, and whether a case is open."""

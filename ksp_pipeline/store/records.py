@@ -15,12 +15,12 @@ from typing import Any
 import msgspec
 from psycopg.rows import dict_row
 
-from ksp_pipeline.raw.canonical import from_payload
+from ksp_pipeline.raw.facts import with_facts
 from ksp_pipeline.raw.segment import Segment
-from ksp_pipeline.raw.slots import SlotRange
+from ksp_pipeline.raw.slots import SlotRange, subtract, union
 from ksp_pipeline.store.database import Connection
 from ksp_pipeline.store.ranges import range_text, ranges_of
-from ksp_pipeline.store.segments import Place, read_contents, unpack
+from ksp_pipeline.store.segments import Place, missing_segment, read_contents, unpack
 from ksp_pipeline.store.slot_state import BLOCK_COLUMNS
 
 Row = dict[str, Any]
@@ -154,7 +154,7 @@ def variant_stand_ins(
             where d.members @> number order by slot, number, received_at, d""",
         [STAND_IN, *map(list, zip(*places, strict=True))],
     )
-    return [(it, Segment([from_payload(contents[it].payload)])) for it in places], deliveries
+    return [(it, Segment([with_facts(contents[it])])) for it in places], deliveries
 
 
 def block_stand_ins(connection: Connection, slots: Collection[int]) -> list[Row]:
@@ -171,9 +171,17 @@ def block_stand_ins(connection: Connection, slots: Collection[int]) -> list[Row]
 
 
 def checked(record: Record) -> Record:
-    """Raises CorruptSegment unless every segment matches its digest."""
+    """Raises CorruptSegment unless every segment is there, and matches its digest."""
+    held: dict[int, list[tuple[int, int]]] = {}
     for it in record.get("segment", ()):
-        unpack(it["slot"], it["signatures"], it["body"], it["digest"])
+        count = len(unpack(it["slot"], it["signatures"], it["body"], it["digest"]))
+        held.setdefault(it["slot"], []).append((it["first_number"], it["first_number"] + count - 1))
+    named = [(it["slot"], it["members"]) for it in record.get("delivery", ())]
+    named += [(it["slot"], [(it["number"],) * 2]) for it in record.get("variant", ())]
+    whole = {slot: union(runs) for slot, runs in held.items()}
+    for slot, numbers in named:
+        if subtract(union(numbers), whole.get(slot, [])):
+            raise missing_segment(slot)
     return record
 
 

@@ -1,10 +1,11 @@
 """Merges a bundle's records with whatever the Store holds, through the engine."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ksp_pipeline.raw.canonical import RawTransaction, from_payload
+from ksp_pipeline.raw.canonical import RawTransaction
+from ksp_pipeline.raw.facts import with_facts
 from ksp_pipeline.raw.slots import SlotRange, union
 from ksp_pipeline.store.database import Connection
 from ksp_pipeline.store.journal import ENGINE
@@ -23,7 +24,7 @@ _HISTORY = """key slot previous_slot group_id recorded_at signature action actor
               previous_hash chosen_hash"""
 _SAME_ANSWER = """slot = %(slot)s and received_at = %(received_at)s and endpoint = %(endpoint)s
                   and method = %(method)s"""
-_SAME_SUBJECT = "key = %(key)s and signature is not distinct from %(signature)s"
+_SAME_ENTRY = ("key", "signature", "recorded_at", "action", "chosen_hash")
 _ONLY_VARIANT = {"canonical": True, "sidelined": False, "passed_over": False, "parents": None}
 
 _Pair = tuple[Variant | BlockVariant, Row, bool]
@@ -32,7 +33,7 @@ _Pair = tuple[Variant | BlockVariant, Row, bool]
 
 def members_of(record: Record) -> dict[Place, RawTransaction]:
     return {
-        (it["slot"], number): from_payload(content.payload)
+        (it["slot"], number): with_facts(content)
         for it in record.get("segment", ())
         for number, content in enumerate(
             unpack(it["slot"], it["signatures"], it["body"], it["digest"]), it["first_number"]
@@ -266,13 +267,8 @@ def _add_cases(write: Write, record: Record, ours: bool) -> None:
     )
     # Another archive's numbers may be taken here, or yet to be.
     columns = f"id {_HISTORY}" if ours else _HISTORY
-    cursor.executemany(
-        _insert("history", columns)
-        + f""" where not exists (
-                   select from history where {_SAME_SUBJECT} and recorded_at = %(recorded_at)s
-                     and action = %(action)s and chosen_hash = %(chosen_hash)s)""",
-        [row | {"key": subject_of(row).key} for row in record.get("history", ())],
-    )
+    entries = [row | {"key": subject_of(row).key} for row in record.get("history", ())]
+    cursor.executemany(_insert("history", columns), [*_unseen(write.connection, entries)])
     if groups := record.get("case_group"):
         added = Counter(row["group_id"] for _, row in cases)
         cursor.execute("select from tally for update")
@@ -282,6 +278,16 @@ def _add_cases(write: Write, record: Record, ours: bool) -> None:
                on conflict (id) do update set cases = g.cases + excluded.cases""",
             [it | {"added": added[it["id"]]} for it in groups],
         )
+
+
+def _unseen(connection: Connection, entries: list[Row]) -> Iterator[Row]:
+    """They are counted, since one commit may have written the same entry twice."""
+    query = f"select {', '.join(_SAME_ENTRY)} from history where key = any(%b::int8[])"
+    present = Counter(connection.execute(query, ([it["key"] for it in entries],)))
+    for entry in entries:
+        present[same := tuple(entry[name] for name in _SAME_ENTRY)] -= 1
+        if present[same] < 0:
+            yield entry
 
 
 def _insert(table: str, columns: str) -> str:

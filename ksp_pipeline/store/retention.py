@@ -1,6 +1,5 @@
 """Takes whole partitions out of the Store, and puts them back."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -32,11 +31,6 @@ class Retention:
         self._locator = locator
         self._cases = cases
 
-    @property
-    def archive_id(self) -> str:
-        """Tells apart the archives that share a folder."""
-        return hashlib.sha256(b"%d" % self._locator.key(b"")).hexdigest()[:8]
-
     @contextmanager
     def alone(self) -> Iterator[None]:
         """Waits until no other prune, restore or mending is under way, on any machine."""
@@ -45,10 +39,13 @@ class Retention:
                 connection.execute("select pg_advisory_lock(hashtext('ksp upkeep'), 0)")
             yield
 
+    def width(self) -> int:
+        """Of a partition; 0 until the first acquisition fixes it."""
+        return int(self._database.rows("select partition_width from archive")[0][0] or 0)
+
     def partitions(self, slots: SlotRange) -> Iterator[SlotRange]:
         """Those wholly in the range that hold a delivered block or transaction."""
-        ((width,),) = self._database.rows("select partition_width from archive")
-        if not width:
+        if not (width := self.width()):
             return
         first, end = -(-slots.first // width) * width, (slots.last + 1) // width * width
         while (slot := self._first_held(first, end - 1)) is not None:
@@ -89,7 +86,11 @@ class Retention:
                 _drop(write, slots)
             except errors.LockNotAvailable:
                 raise _GaveWay from None
-            connection.execute("insert into bundle values (%s, %s, %s, now())", (bundle, *slots))
+            connection.execute(
+                """insert into bundle values (%s, %s, %s, now())
+                   on conflict (name) do update set pruned_at = now(), restored_at = null""",
+                (bundle, *slots),
+            )
             write.journal.touched.add(slots)
             return -write.journal.totals["transactions"]
 
@@ -177,12 +178,7 @@ def _drop(write: Write, slots: SlotRange) -> None:
             where h.key = it.key and h.signature is not distinct from it.signature"""
     )
     execute(f"delete from variant v where {IN_RANGE} and not {_CROSSING}")
-    # A key that a remaining variant has too, of this identity or a colliding one, now leads there.
-    execute(
-        f"""with gone as (delete from locator where {IN_RANGE} returning key)
-            insert into locator select distinct on (key) key, slot, number
-            from variant join gone using (key) order by key, slot, number"""
-    )
+    execute("select delete_homes(%(slots)s::int8range, '{(,)}')")
     for table in ("delivery", "heal_ask", "denial"):
         execute(f"delete from {table} where {IN_RANGE}")
     restoring.insert_deliveries(connection, deliveries)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ksp_pipeline.errors import BadData, EndpointError, WrongNetwork
+from ksp_pipeline.errors import BadData, EndpointError, TooDeep, WrongNetwork
 from ksp_pipeline.raw.delivery import Slot
 from ksp_pipeline.raw.limits import Limiter, Report
 from ksp_pipeline.raw.networks import network_of
@@ -23,11 +23,20 @@ UNAVAILABLE = "unavailable"
 _FIRST_RETRY = 0.15
 _LANE_POLL = 0.01
 _DENIALS = {"rpc_-32007", "rpc_-32009"}
-_FINAL = _DENIALS | {
-    "too_large",
+_PAST_A_LIMIT = {"too_large", "too_deep"}
+"""These are about one slot: a run of them must not keep the endpoint from serving the others."""
+_FINAL = {
+    *_DENIALS,
+    *_PAST_A_LIMIT,
     *(f"rpc_{code}" for code in (-32001, -32011, -32015, -32020, -32600, -32601, -32602)),
 }
 """Asking the same endpoint again would change nothing."""
+_REFUSALS = _FINAL - {"rpc_-32600", "rpc_-32602"} | {"below_floor", "null"}
+
+
+def is_refusal(error: EndpointError) -> bool:
+    """Whether the endpoint answered that it has no such thing. Any other failure may pass."""
+    return error.code in _REFUSALS
 
 
 class Answer(NamedTuple, Generic[T]):
@@ -209,12 +218,14 @@ class Pool:
                 value = result_of(reply, kind)
                 value = read(value) if read else value
             except BadData as error:
-                raise EndpointError(str(error), "bad_reply") from None
+                code = "too_deep" if isinstance(error, TooDeep) else "bad_reply"
+                raise EndpointError(str(error), code) from None
             failed = False
             health.answered()
             return Answer(value, endpoint, size, received_at)
         except EndpointError as error:
-            if health.checked and (error.code == "null" or error.code.startswith("rpc_")):
+            answered = error.code in ("null", *_PAST_A_LIMIT) or error.code.startswith("rpc_")
+            if health.checked and answered:
                 health.answered()
                 denied = slot if error.code in _DENIALS and method == "getBlock" else None
                 failed = error.code not in _DENIALS
