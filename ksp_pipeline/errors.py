@@ -3,6 +3,7 @@
     KspError
     ├── UsageError            bad arguments or settings; the command exits with 2
     ├── BadData               bytes that are not what the protocol promises
+    │   ├── TooDeep           nested past the limit
     │   └── Unconvertible     sound, but only HTTP can give it faithfully
     ├── EndpointError         an endpoint or a stream did not deliver
     │   └── WrongNetwork
@@ -26,6 +27,10 @@ class UsageError(KspError):
 
 
 class BadData(KspError):
+    pass
+
+
+class TooDeep(BadData):
     pass
 
 

@@ -5,11 +5,13 @@ from typing import Any, TypeVar
 import msgspec
 import orjson
 
-from ksp_pipeline.errors import BadData
+from ksp_pipeline.errors import BadData, TooDeep
 
 T = TypeVar("T")
 
-MAX_NESTING = 128
+MAX_NESTING = 254
+"""As deep as orjson prints."""
+_TOO_DEEP = f"the JSON is nested too deeply: past {MAX_NESTING} levels"
 _ANY: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 
 
@@ -22,7 +24,7 @@ def decode(text: bytes | msgspec.Raw, decoder: msgspec.json.Decoder[T]) -> T:
     except (msgspec.DecodeError, UnicodeError):
         raise BadData(_describe(bytes(memoryview(text)[:64]).lstrip())) from None
     except RecursionError:
-        raise BadData("the JSON is nested too deeply") from None
+        raise TooDeep(_TOO_DEEP) from None
 
 
 def loads(text: bytes | msgspec.Raw) -> Any:
@@ -41,7 +43,7 @@ def dumps(value: Any) -> bytes:
 def _spell_integers(value: Any, depth: int) -> Any:
     """orjson refuses integers past 64 bits, but prints a fragment as it is."""
     if depth < 0:
-        raise BadData("the JSON is nested too deeply")
+        raise TooDeep(_TOO_DEEP)
     if type(value) is int:
         return orjson.Fragment(b"%d" % value)
     if type(value) is list:
