@@ -89,8 +89,9 @@ def restore(
             source = (folder or settings.archive_path).absolute()
             for it in restore_range(store, source, wanted, adopt=adopt):
                 restored.append(it.slots)
+                held = count(it.transactions, "transaction")
                 say(
-                    f"Restored {it.slots}: {count(it.transactions, 'transaction')}, from {it.bundle}"
+                    f"Restored {it.slots}: {held}, from {it.bundle}"
                 )
             gaps = intersect(union(gap.slots for gap in store.coverage.gaps()), union(restored))
             cases = sum(map(store.cases.count_open, union(restored)))

@@ -39,8 +39,8 @@ class Mender:
 
     def notes(self) -> list[str]:
         lost = (
-            f"Given up, as no endpoint sent the same bytes again: {count(self.given_up, 'variant')}. "
-            "See `ksp conflicts history`."
+            "Given up, as no endpoint sent the same bytes again: "
+            f"{count(self.given_up, 'variant')}. See `ksp conflicts history`."
         )
         mended = [f"Mended: {count(self.mended, 'damaged slot')}."] if self.mended else []
         return mended + ([lost] if self.given_up else [])

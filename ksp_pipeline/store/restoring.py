@@ -124,7 +124,8 @@ def merge_coverage(record: Record, slots: SlotRange, bundle: str, write: Write) 
         """insert into chain_break values (%(slot)s, %(parent_slot)s, %(cause)s, %(excepted)s)
            on conflict (slot) do update set excepted = true
            where excluded.excepted
-             and (chain_break.parent_slot, chain_break.cause) = (excluded.parent_slot, excluded.cause)""",
+             and (chain_break.parent_slot, chain_break.cause)
+                 = (excluded.parent_slot, excluded.cause)""",
         record["chain_break"],
     )
     execute(
@@ -141,7 +142,8 @@ def insert_deliveries(connection: Connection, rows: Iterable[Row]) -> None:
     cursor = connection.cursor()
     cursor.executemany(
         f"""delete from delivery
-            where {_SAME_ANSWER} and digest = %(mark)s and members <@ %(members)s::int4multirange""",
+            where {_SAME_ANSWER} and digest = %(mark)s
+              and members <@ %(members)s::int4multirange""",
         [it for it in rows if it["digest"] != STAND_IN],
     )
     cursor.executemany(
