@@ -7,12 +7,12 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from http.client import HTTPConnection
 from random import Random
+from statistics import median
 
 import orjson
 import psycopg
 
-from benchmarks.corpus import Corpus
-from benchmarks.harness import Row, clean_environment, median_seconds
+from benchmarks.harness import Archive, Row, clean_environment, median_seconds
 from benchmarks.server import serve
 from ksp_pipeline.raw.wire import signature_text
 from ksp_pipeline_tests.building import block_delivery
@@ -85,42 +85,52 @@ def _rpc(bench):
 
 
 def _pages(bench):
-    corpus = Corpus("mixed", max(bench.transactions, _MANY), seed=11)
-    with bench.archive() as archive:
-        with serve(corpus) as url:
-            archive.backfill(corpus, url)
-        # They are the oldest in history and the last by slot, so a scan would find them last.
-        slot = corpus.slots[-1]
-        block = corpus.block(slot)
-        for entry in block["transactions"][:_FEW]:
-            entry["meta"]["preBalances"][0] += 1
-        with archive.store() as store:
-            store.commit([block_delivery(slot, block, "rare")])
-        paths = {
-            "overview": "/",
-            "cases": "/cases",
-            "cases of a rare field": "/cases?field=preBalances",
-            "all cases of a rare endpoint": "/cases?status=all&endpoint=rare",
-            "cases of one slot": f"/cases?range={slot}",
-            "history": "/history",
-            "history of a rare field": "/history?field=preBalances",
-            "history of one slot": f"/history?range={slot}",
-            "a transaction": f"/tx/{signature_text(corpus.signatures(slot)[0])}",
-            "a block": f"/block/{slot}",
-            "metrics": "/metrics",
-        }
-        few, before = _view(archive, paths)
-        differing = replace(corpus, at_least=_MANY, fee_change=1)
+    corpus = bench.filled.corpus
+    differing = replace(corpus, at_least=min(_MANY, bench.transactions // 2), fee_change=1)
+    # These few are the oldest in history and the last by slot, so a scan would find them last.
+    slot = corpus.slots[-1]
+    block = corpus.block(slot)
+    for entry in block["transactions"][:_FEW]:
+        entry["meta"]["preBalances"][0] += 1
+    paths = {
+        "overview": "/",
+        "cases": "/cases",
+        "cases of a rare field": "/cases?field=preBalances",
+        "all cases of a rare endpoint": "/cases?status=all&endpoint=rare",
+        "cases of one slot": f"/cases?range={slot}",
+        "history": "/history",
+        "history of a rare field": "/history?field=preBalances",
+        "history of one slot": f"/history?range={slot}",
+        "a transaction": f"/tx/{signature_text(corpus.signatures(slot)[0])}",
+        "a block": f"/block/{slot}",
+        "metrics": "/metrics",
+    }
+    with _copy(bench) as few, _copy(bench) as many:
+        for archive in (few, many):
+            with archive.store() as store:
+                store.commit([block_delivery(slot, block, "rare")])
         with serve(differing) as url:
-            archive.backfill(differing, url, "--refetch")
-        many, after = _view(archive, paths)
-    for name in paths:
-        input_ = f"{corpus}, {many:,} open cases"
-        yield _row(f"Desk, {name}", input_, after[name], f"{few} cases", before[name], "<= 2")
+            many.backfill(differing, url, "--refetch")
+        for archive in (few, many):
+            archive.sql("vacuum analyze")
+        ((cases,),) = many.sql("select count(*) from ksp.cases where status = 'open'")
+        input_ = f"{corpus}, {cases:,} open cases"
+        with _served(few) as ask_few, _served(many) as ask_many:
+            for name, path in paths.items():
+                # In turns, so that both meet the same load.
+                turns = [
+                    [median_seconds(ask, [path]) for ask in (ask_few, ask_many)]
+                    for _ in range(_VIEWS)
+                ]
+                base, seconds = map(median, zip(*turns, strict=True))
+                yield _row(f"Desk, {name}", input_, seconds, f"{_FEW} cases", base, "<= 2")
 
 
-def _view(archive, paths):
-    archive.sql("vacuum analyze")
-    ((cases,),) = archive.sql("select count(*) from ksp.cases where status = 'open'")
-    with _served(archive) as ask:
-        return cases, {name: median_seconds(ask, [path] * _VIEWS) for name, path in paths.items()}
+@contextmanager
+def _copy(bench):
+    """Of the filled archive. A database has its home's name."""
+    with bench.archive() as archive:
+        server = Archive(bench.cluster.url(), bench.folder)
+        server.sql(f"drop database {archive.home.name}")
+        server.sql(f"create database {archive.home.name} template {bench.filled.home.name}")
+        yield archive

@@ -176,7 +176,7 @@ create table conflict_case (
 create index on conflict_case (key);
 create index on conflict_case (slot, key);
 create index on conflict_case (group_id, slot, key) where open;
-create index on conflict_case (slot, key) where not open;
+create index on conflict_case (group_id, slot, key) where not open;
 create index on conflict_case (slot) where open and signature is null;
 create index on conflict_case (slot) where open and other_slots is not null;
 
@@ -195,6 +195,8 @@ create table history (
     chosen_hash   bytea
 );
 create index on history (key);
+create index on history (slot);
+create index on history (group_id, id) where group_id is not null;
 create index on history (id) where actor <> 'ksp';
 
 create function refuse_rewrite() returns trigger language plpgsql as $$

@@ -20,7 +20,10 @@ _GROUP_MATCHES = """
         select from unnest(g.fields) name
         where starts_with(replace(name, '[]', '') || '.', replace(%(field)s, '[]', '') || '.')))
     and (%(endpoint)s::text is null or %(endpoint)s = any(g.endpoints))"""
-_STATUS = {"open": "c.open", "resolved": "not c.open", "all": "true"}
+_STATUSES = {
+    "open": ("c.open", "g.open_cases"),
+    "resolved": ("not c.open", "g.cases - g.open_cases"),
+}
 _IN_RANGE = "c.slot between %(first)s and %(last)s"
 _REACHES_RANGE = f"""c.open and c.other_slots is not null and not {_IN_RANGE}
     and exists (select from unnest(c.other_slots) it where it between %(first)s and %(last)s)"""
@@ -94,9 +97,9 @@ class Standing(NamedTuple):
 
 _CASE = """c.slot, c.key, c.signature, c.open, c.revision, c.opened_at, c.updated_at,
            g.classification, g.fields, g.endpoints"""
-_HISTORY = """select h.id, recorded_at, signature, slot, action, actor, reason, previous_hash,
-                     chosen_hash, coalesce(g.fields, '{}'), coalesce(g.endpoints, '{}')
-              from history h left join case_group g on g.id = h.group_id"""
+_ENTRY = """h.id, recorded_at, signature, slot, action, actor, reason, previous_hash,
+            chosen_hash, coalesce(g.fields, '{}'), coalesce(g.endpoints, '{}')"""
+_HISTORY = f"select {_ENTRY} from history h left join case_group g on g.id = h.group_id"
 
 
 class Cases:
@@ -109,19 +112,21 @@ class Cases:
         slot, key = after or (-1, 0)
         later = "(c.slot, c.key) > (%(slot)s::int8, %(key)s::int8)"
         order = "order by slot, key limit %(size)s"
-        joined = f"select {_CASE} from conflict_case c join case_group g on g.id = c.group_id"
-        if wanted.status == "open":
-            # The first few of each group, so that a rare group is found as fast as a common one.
-            query = f"""
-                (select {_CASE} from case_group g, lateral (
+        # The first few of each group, so that a rare group is found as fast as a common one.
+        parts = [
+            f"""(select {_CASE} from case_group g, lateral (
                      select * from conflict_case c
-                     where c.group_id = g.id and c.open and {_IN_RANGE} and {later} {order}) c
-                 where g.open_cases > 0 and {_GROUP_MATCHES})
-                union all ({joined} where {_REACHES_RANGE} and {later} and {_GROUP_MATCHES})
-                {order}"""
-        else:
-            query = f"""{joined} where {_STATUS[wanted.status]} and {_IN_RANGE} and {later}
-                        and {_GROUP_MATCHES} {order}"""
+                     where c.group_id = g.id and {status} and {_IN_RANGE} and {later} {order}) c
+                 where {counted} > 0 and {_GROUP_MATCHES})"""
+            for name, (status, counted) in _STATUSES.items()
+            if wanted.status in (name, "all")
+        ]
+        if wanted.status != "resolved":
+            parts.append(
+                f"""(select {_CASE} from conflict_case c join case_group g on g.id = c.group_id
+                     where {_REACHES_RANGE} and {later} and {_GROUP_MATCHES})"""
+            )
+        query = f"select * from ({' union all '.join(parts)}) found {order}"
         parameters = wanted.parameters() | {"slot": slot, "key": key, "size": size}
         return [CaseSummary(*row) for row in self._database.rows(query, parameters)]
 
@@ -174,12 +179,18 @@ class Cases:
     ) -> list[HistoryEntry]:
         """Newest first. `before` is the id of the last entry of the page before."""
         actors = f"actor <> '{ENGINE}'" if by_operators else "true"
-        rows = self._database.rows(
-            f"""{_HISTORY} where h.id < %(before)s and slot between %(first)s and %(last)s
-                and {actors} and {_GROUP_MATCHES} order by h.id desc limit %(size)s""",
-            wanted.parameters() | {"size": size, "before": before or 2**63 - 1},
-        )
-        return [HistoryEntry(*row) for row in rows]
+        wanted_rows = f"h.id < %(before)s and slot between %(first)s and %(last)s and {actors}"
+        order = "order by h.id desc limit %(size)s"
+        query = f"{_HISTORY} where {wanted_rows} {order}"
+        if wanted.field or wanted.endpoint:
+            # With the group as a range, only its own index gives this order: no scan by id can.
+            query = f"""select {_ENTRY} from case_group g, lateral (
+                            select * from history h
+                            where h.group_id between g.id and g.id and {wanted_rows}
+                            order by h.group_id desc, h.id desc limit %(size)s) h
+                        where {_GROUP_MATCHES} {order}"""
+        parameters = wanted.parameters() | {"size": size, "before": before or 2**63 - 1}
+        return [HistoryEntry(*row) for row in self._database.rows(query, parameters)]
 
     def history_of(self, target: Target) -> list[HistoryEntry]:
         """Oldest first."""
