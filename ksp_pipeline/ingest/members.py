@@ -1,5 +1,6 @@
 """A block's transactions, fetched one by one where nothing gives them together."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -45,16 +46,33 @@ class MembersTask:
         return [Delivery(slot, provenance, [], block, self.scope), *fetched]
 
 
+@dataclass(frozen=True)
+class NamedTask:
+    """Transactions that a stream has named in one slot. Those that do not come are left out."""
+
+    slot: int
+    signatures: list[bytes]
+    scope: Scope
+
+    def produce(self, context: Context) -> list[Delivery]:
+        wanted = [(None, signature) for signature in self.signatures]
+        return fetch_members(context, self.slot, wanted, self.scope, "live")[0]
+
+
 def fetch_members(
-    context: Context, slot: int, wanted: list[tuple[int, bytes]], scope: Scope, origin: Origin
+    context: Context,
+    slot: int,
+    wanted: Sequence[tuple[int | None, bytes]],
+    scope: Scope,
+    origin: Origin,
 ) -> tuple[list[Delivery], bool]:
     """One delivery for each endpoint that answered, and whether every one was found in its place.
 
-    `wanted` holds indexes and signatures.
+    `wanted` holds indexes, where they are known, and signatures.
     """
-    missing: list[int] = []
+    missing: list[int | None] = []
 
-    def fetch(index: int, signature: bytes) -> list[Delivery]:
+    def fetch(index: int | None, signature: bytes) -> list[Delivery]:
         if len(missing) >= _MOST_MISSING:
             return []
         try:
@@ -64,10 +82,11 @@ def fetch_members(
             return []
         for delivery in found:
             [transaction] = delivery.transactions
-            if delivery.slot != slot or transaction.index not in (None, index):
+            misplaced = None not in (index, transaction.index) and index != transaction.index
+            if misplaced or delivery.slot != slot:
                 missing.append(index)
                 return []
-            if transaction.index is None:
+            if transaction.index is None and index is not None:
                 delivery.transactions = [canonicalize(loads(transaction.payload), index)]
         return found
 

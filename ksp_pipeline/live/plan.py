@@ -118,7 +118,8 @@ class Bounds(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     snapshot_interval: Annotated[float, msgspec.Meta(gt=0, le=20)] = 1.0
     queue_bytes: Annotated[int, msgspec.Meta(ge=1 << 20, le=1 << 34)] = 64 << 20
     """For each source."""
-    hydration_concurrency: Annotated[int, msgspec.Meta(ge=1, le=256)] = 16
+    hydration_concurrency: Annotated[int, msgspec.Meta(ge=1, le=32)] = 4
+    """Batches of signatures under way, each with up to eight requests."""
     repair_delay: Seconds = 5.0
     """How long a missing slot is left to replay and to other sources, before HTTP is asked."""
     repair_open_gaps: Count = 64

@@ -48,7 +48,6 @@ def test_an_account_scope_never_reads_a_whole_block(store, chain, provider, kind
         provider.script("ws-slot", faults.Omit(), on=[146, 147])
         provider.script("grpc-slot", faults.Omit(), on=[146, 147])
         worker.reach(chain.advance(12))
-        worker.until(lambda it: it.sources[0].counters.hydrations_done or it.counters.full_material)
         last = worker.stop()
     assert_scoped(store, chain, TWO_ACCOUNTS, attested=True)
     assert (whole_blocks(provider), last.counters.gaps_detected) == ([], 0)

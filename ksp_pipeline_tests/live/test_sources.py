@@ -53,6 +53,20 @@ def test_a_discovering_source_is_hydrated_and_blocks_prove_it(store, chain, prov
     assert "1" * 64 not in {it.params[0] for it in provider.calls("getTransaction")}
 
 
+def test_two_sources_share_a_fetch_and_a_slots_signatures_share_deliveries(store):
+    chain = Chain(seed=2, first_slot=100, tip=140, skipped=(), transactions_per_block=100)
+    with Provider(chain) as provider:
+        sources = source("ws-logs", provider), source("helius-transactions", provider)
+        with running(store, provider, *sources, repair_delay=NEVER) as worker:
+            provider.wait_for_subscribers(2)
+            chain.advance(1)
+            worker.until(lambda it: it.counters.new_entities == 100)
+        confirmations = 2
+        assert len(provider.calls("getTransaction")) <= 100 + confirmations
+    assert stored_bytes(store) == block_bytes(chain.block(FIRST))
+    assert sql(store, "select count(distinct received_at) from ksp.observations")[0][0] < 50
+
+
 def test_all_seven_together_store_each_transaction_once(store, chain, provider):
     with running(store, provider, *(source(kind, provider) for kind in KINDS)) as worker:
         provider.wait_for_subscribers(6)
