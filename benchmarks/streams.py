@@ -46,7 +46,7 @@ def serve_streams(corpus):
 
 class Node(Server):
     def __init__(self, corpus):
-        super().__init__(corpus, 0, False)
+        super().__init__(corpus, 0, False, None)
         corpus.frames(corpus.first, "blocks", {})
         self.released = (0, 0, 0)
         self.subscribed = threading.Semaphore(0)
