@@ -61,6 +61,9 @@ class Stack:
         with ExitStack() as exits:
             store = exits.enter_context(self._settings.open_store())
             exits.enter_context(store.runs.coordinating())
+            # A mistake in these would otherwise show only in a sensor's ticks.
+            self._settings.remotes(store.network)
+            self._settings.scope()
             store.ensure_partitions([])  # Fixes the width.
             self.instance = exits.enter_context(control.open_instance(self._folder))
             control.fail_unstarted(self.instance)

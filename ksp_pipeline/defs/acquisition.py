@@ -20,7 +20,7 @@ from ksp_pipeline.backfill.repair import repair
 from ksp_pipeline.backfill.request import Request
 from ksp_pipeline.backfill.result import Result
 from ksp_pipeline.defs import keys, metadata, tags
-from ksp_pipeline.defs.checks import ACQUISITION_COMPLETE, CANONICAL_COMPLETE, Check, judge
+from ksp_pipeline.defs.checks import ACQUISITION_COMPLETE, CANONICAL_COMPLETE, Check, Judged, judge
 from ksp_pipeline.defs.opening import chain_tip, opened
 from ksp_pipeline.defs.outcomes import failure
 from ksp_pipeline.defs.partitions import SLOT_PARTITIONS, slots_of
@@ -28,7 +28,6 @@ from ksp_pipeline.errors import EndpointError, UsageError
 from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.settings import Settings
-from ksp_pipeline.store.coverage import Verdict
 from ksp_pipeline.store.facade import Store
 
 Events = Iterator[MaterializeResult[None] | AssetCheckResult]
@@ -101,10 +100,11 @@ def acquisition(context: AssetExecutionContext, config: FetchConfig) -> Events:
                 processes=settings.processes,
                 watch=metadata.progress_logger(context.log),
             )
-        verdict, shown = judge(settings, store, slots)
+        judged = judge(settings, store, slots)
+    verdict, shown = judged.verdict, judged.shown
     shown |= metadata.of_problems(fetched) | metadata.of_problems(repaired)
     if selected and (verdict.gaps or fetched.shortfalls):
-        yield from _checked(context, ACQUISITION_COMPLETE, verdict)
+        yield from _checked(context, ACQUISITION_COMPLETE, judged)
         causes = [fetched.outage or repaired.outage, *fetched.shortfalls]
         shown |= metadata.of_progress(fetched.progress)
         raise failure(f"Slots {slots}: incomplete.", verdict.gaps, causes, shown)
@@ -112,7 +112,7 @@ def acquisition(context: AssetExecutionContext, config: FetchConfig) -> Events:
         if key in selected:
             work = metadata.of_progress(result.progress) if result.verdicts else {}
             yield MaterializeResult(asset_key=key, metadata=shown | work)
-    yield from _checked(context, ACQUISITION_COMPLETE, verdict)
+    yield from _checked(context, ACQUISITION_COMPLETE, judged)
 
 
 @multi_asset(
@@ -146,12 +146,13 @@ def healing(context: AssetExecutionContext) -> Events:
             work = {name: it for name, it in vars(healed).items() if isinstance(it, int)}
             if healed.problems:
                 work["problems"] = metadata.table(("where", "what"), healed.problems.items())
-        verdict, shown = judge(settings, store, slots)
+        judged = judge(settings, store, slots)
+    verdict, shown = judged.verdict, judged.shown
     if context.selected_asset_keys:
         if verdict.gaps:
             raise failure(f"Slots {slots}: incomplete.", verdict.gaps, [], work | shown)
         yield MaterializeResult(asset_key=keys.CANONICAL_TRANSACTIONS, metadata=work | shown)
-    yield from _checked(context, CANONICAL_COMPLETE, verdict)
+    yield from _checked(context, CANONICAL_COMPLETE, judged)
 
 
 archive_partition = define_asset_job(
@@ -194,6 +195,6 @@ def _fetch(
     return result
 
 
-def _checked(context: AssetExecutionContext, check: Check, verdict: Verdict) -> Events:
+def _checked(context: AssetExecutionContext, check: Check, Judged, judged: Judged) -> Events:
     if check.key in context.selected_asset_check_keys:
-        yield check.result(verdict)
+        yield check.result(judged)

@@ -22,15 +22,26 @@ from dagster._core.storage.event_log import SqlEventLogStorage
 from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
 
 from ksp_pipeline.defs import keys
-from ksp_pipeline.defs.metadata import Metadata, of_verdict
+from ksp_pipeline.defs.metadata import CONFLICT_COUNTERS, Metadata, of_conflicts, of_verdict
 from ksp_pipeline.defs.partitions import SLOT_PARTITIONS
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.settings import Settings
+from ksp_pipeline.store.activity import Totals
 from ksp_pipeline.store.coverage import Verdict
 from ksp_pipeline.store.facade import Store
 
 SEQUENCE = "change_sequence"
 """In a materialization's metadata: the last change of the feed that it takes into account."""
+
+
+class Judged(NamedTuple):
+    verdict: Verdict
+    totals: Totals
+    """Of the whole archive, read before the verdict."""
+
+    @property
+    def shown(self) -> Metadata:
+        return of_verdict(self.verdict) | {SEQUENCE: self.totals.sequence}
 
 
 class Check(NamedTuple):
@@ -54,16 +65,17 @@ class Check(NamedTuple):
                 partitions_def=SLOT_PARTITIONS,
             )
 
-    def result(self, verdict: Verdict) -> AssetCheckResult:
+    def result(self, judged: Judged) -> AssetCheckResult:
+        known = judged.shown | of_conflicts(judged.totals)
         return AssetCheckResult(
             asset_key=self.asset,
             check_name=self.name,
-            passed=self.passes(verdict),
+            passed=self.passes(judged.verdict),
             severity=self.severity,
-            metadata={name: it for name, it in of_verdict(verdict).items() if name in self.shown},
+            metadata={name: known[name] for name in self.shown},
         )
 
-    def report(self, instance: DagsterInstance, verdict: Verdict, target: EventLogRecord) -> None:
+    def report(self, instance: DagsterInstance, judged: Judged, target: EventLogRecord) -> None:
         """Without a run, for the partition that `target` materialized."""
         storage, table = instance.event_log_storage, AssetCheckExecutionsTable
         assert isinstance(storage, SqlEventLogStorage)
@@ -77,7 +89,7 @@ class Check(NamedTuple):
                     partition=target.partition_key,
                 )
             )
-        result = self.result(verdict)
+        result = self.result(judged)
         instance.report_runless_asset_event(
             AssetCheckEvaluation(
                 *(self.asset, self.name, result.passed, result.metadata),
@@ -104,12 +116,11 @@ CANONICAL_COMPLETE = Check(
     "No case is open. A warning: it blocks nothing.",
     AssetCheckSeverity.WARN,
     lambda verdict: verdict.canonical_complete,
-    ("open_cases",),
+    ("open_cases", *CONFLICT_COUNTERS),
 )
 CHECKS = (ACQUISITION_COMPLETE, CANONICAL_COMPLETE)
 
 
-def judge(settings: Settings, store: Store, slots: SlotRange) -> tuple[Verdict, Metadata]:
-    sequence = store.activity.totals().sequence
-    verdict = store.coverage.verdict(settings.scope(), slots)
-    return verdict, of_verdict(verdict) | {SEQUENCE: sequence}
+def judge(settings: Settings, store: Store, slots: SlotRange) -> Judged:
+    totals = store.activity.totals()
+    return Judged(store.coverage.verdict(settings.scope(), slots), totals)

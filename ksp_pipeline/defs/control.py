@@ -31,6 +31,9 @@ def write_instance(folder: Path, settings: Settings) -> None:
     config = yaml.safe_load(Path(__file__).with_name("dagster.yaml").read_text())
     for limit in config["concurrency"]["runs"]["tag_concurrency_limits"]:
         limit["limit"] = settings.concurrent_runs
+    if settings.broker_url:
+        # With a worker down, a launched run waits for another to finish a whole partition.
+        config["run_monitoring"]["start_timeout_seconds"] = 3600
     _write(folder / "dagster.yaml", config)
 
 
@@ -112,7 +115,7 @@ def terminate_runs(instance: DagsterInstance, patience: float) -> None:
 
 
 def fail_unstarted(instance: DagsterInstance) -> None:
-    """A run that was killed before its first heartbeat would keep its place for ten minutes."""
+    """A run that was killed before its first heartbeat would keep its place until it times out."""
     for run in _local_runs(instance):
         if run.status == DagsterRunStatus.STARTING:
             instance.report_run_failed(run, "KSP was killed while this run was starting.")

@@ -133,15 +133,15 @@ class Lineage:
         return self.store.runs.changed(slots_of(key), after)
 
     def _report(self, key: str) -> None:
-        verdict, metadata = judge(self.settings, self.store, slots_of(key))
-        if verdict.gaps:
+        judged = judge(self.settings, self.store, slots_of(key))
+        if judged.verdict.gaps:
             return
         for asset in keys.PROVEN:
             self.instance.report_runless_asset_event(
-                AssetMaterialization(asset, "From the change feed.", metadata, partition=key)
+                AssetMaterialization(asset, "From the change feed.", judged.shown, partition=key)
             )
         for check in CHECKS:
-            check.report(self.instance, verdict, self._latest(check.asset, key))
+            check.report(self.instance, judged, self._latest(check.asset, key))
 
     def _latest(self, asset: AssetKey, key: str) -> EventLogRecord:
         wanted = AssetRecordsFilter(asset, asset_partitions=[key])

@@ -12,12 +12,18 @@ from ksp_pipeline.backfill.result import Result
 from ksp_pipeline.ingest.fetcher import Progress
 from ksp_pipeline.raw.slots import describe, total
 from ksp_pipeline.settings import Settings
+from ksp_pipeline.store.activity import Totals
 from ksp_pipeline.store.coverage import Verdict
 
 Metadata = dict[str, Any]
 
 MOST_ROWS = 25
 """Nothing prunes the event log, so whole lists stay in the Store."""
+CONFLICT_COUNTERS = (
+    "unresolved_content_conflict_count",
+    "auto_resolved_conflict_count",
+    "canonical_promotion_count",
+)
 _FIRST_PROGRESS, _RAREST_PROGRESS = 5.0, 60.0
 
 
@@ -61,6 +67,11 @@ def of_verdict(verdict: Verdict) -> Metadata:
         "chain_breaks": sum(not it.excepted for it in verdict.chain_breaks),
         "open_cases": verdict.open_cases,
     }
+
+
+def of_conflicts(totals: Totals) -> Metadata:
+    counts = (totals.open_cases, totals.auto_resolved, totals.promotions)
+    return dict(zip(CONFLICT_COUNTERS, counts, strict=True))
 
 
 def of_problems(result: Result) -> Metadata:

@@ -13,7 +13,7 @@ from dagster import (
 )
 
 from ksp_pipeline.defs import keys
-from ksp_pipeline.defs.metadata import MOST_ROWS, Metadata, desk_link, table
+from ksp_pipeline.defs.metadata import MOST_ROWS, Metadata, desk_link, of_conflicts, table
 from ksp_pipeline.defs.opening import opened
 from ksp_pipeline.settings import Settings
 from ksp_pipeline.store.activity import Quality
@@ -23,9 +23,8 @@ from ksp_pipeline.store.subjects import target_text
 
 
 def _cases(settings: Settings, store: Store) -> Metadata:
-    totals = store.activity.totals()
     return {
-        "unresolved_content_conflict_count": totals.open_cases,
+        **of_conflicts(store.activity.totals()),
         "desk": desk_link(settings, "/cases"),
         "by_field_and_endpoint": table(
             ("open_cases", "classification", "fields", "endpoints"),
@@ -45,10 +44,8 @@ def _cases(settings: Settings, store: Store) -> Metadata:
 
 
 def _history(settings: Settings, store: Store) -> Metadata:
-    totals = store.activity.totals()
     return {
-        "auto_resolved_conflict_count": totals.auto_resolved,
-        "canonical_promotion_count": totals.promotions,
+        **of_conflicts(store.activity.totals()),
         "desk": desk_link(settings, "/history"),
         "latest_entries": table(
             ("time", "action", "actor", "reason", "slot", "target"),

@@ -61,6 +61,7 @@ def test_healing_promotes_and_a_conflict_only_warns(dagster, provider, second, c
     assert (shown["healed"], shown["open_cases"]) == (1, 1)
     warning = dagster.check(CANONICAL_COMPLETE)
     assert not warning.passed and warning.severity.name == "WARN"
+    assert warning.metadata["canonical_promotion_count"].value == 1
 
     for asset in (keys.CONFLICT_CASES, keys.RESOLUTION_HISTORY, keys.PROVIDER_QUALITY):
         assert dagster.materialize(asset).success

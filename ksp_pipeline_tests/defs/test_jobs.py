@@ -29,6 +29,14 @@ def test_a_campaign_combines_a_range_an_address_and_pasted_signatures(dagster, s
     assert beyond == [(130,), (135,)]
 
 
+def test_progress_shows_while_a_run_is_going(dagster, provider, monkeypatch):
+    monkeypatch.setattr("ksp_pipeline.defs.metadata._FIRST_PROGRESS", 0.1)
+    provider.script("getBlock", faults.Stall(1), on=[110])
+    run_id = dagster.run("campaign", fetch={"range": "100..118"}).run_id
+    lines = [it.user_message for it in dagster.instance.all_logs(run_id)]
+    assert [it for it in lines if "/19 slots" in it and "tx/s" in it]
+
+
 def test_bad_input_fails_with_its_cause(dagster):
     for config, words in [
         ({}, "nothing to fetch"),

@@ -45,7 +45,7 @@ def test_every_real_block_comes_back_byte_for_byte(page, ksp_home, tmp_path):  #
             dialog.get_by_text("Select a partition or create one").click()
             for partition in partitions:
                 page.get_by_placeholder("Filter partitions").fill(partition)
-                page.get_by_test_id(f"menu-item-{partition}").click()
+                page.locator(f'label [data-tooltip="{partition}"]').click()
             page.screenshot(path="/tmp/dg/s0.png")
             dialog.get_by_text("Launch runs to materialize").click()
             dialog.get_by_role("button", name=re.compile("Launch.*backfill")).click()

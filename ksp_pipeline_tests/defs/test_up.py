@@ -13,7 +13,15 @@ from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.simulator import Chain, Provider, faults
 from ksp_pipeline.store.cluster import Cluster
 from ksp_pipeline_tests.building import stored_bytes, true_bytes
-from ksp_pipeline_tests.defs.running import GREEN, Up, key, processes_in, slow, write_settings
+from ksp_pipeline_tests.defs.running import (
+    GREEN,
+    Up,
+    free_ports,
+    key,
+    processes_in,
+    slow,
+    write_settings,
+)
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -144,6 +152,7 @@ def test_ctrl_c_leaves_no_process_and_no_secret(up):
     control.start_sensor(up.port, "live_worker")
     worker = next_worker(up)
     events = [str(event) for run in up.runs() for event in up.instance.all_logs(run.run_id)]
+    up.store.close()  # Postgres would stay up for it.
     assert up.interrupt() == 0
     assert not processes_in(up.home) and not Cluster(up.home).running()
     logs = [*up.home.glob("logs/*"), *up.home.glob("dagster/**/*.*"), up.home / "up.txt"]
@@ -160,3 +169,16 @@ def test_a_port_in_use_says_what_to_do(ksp):
         port = taken.getsockname()[1]
         said = ksp("up", "--port", port, status=2).stderr
     assert f"port {port} is in use" in said and "choose another, as with --port" in said
+
+
+@pytest.mark.parametrize(
+    ("url", "locations", "words"),
+    [
+        ("http://127.0.0.1/${UNSET_KEY}", [], "UNSET_KEY, which is not set"),
+        ("${UNSET_KEY}", ["absent.py"], "absent.py is not a file"),
+    ],
+)
+def test_bad_settings_stop_it_at_once(ksp, ksp_home, url, locations, words):
+    write_settings(ksp_home, url, code_locations=locations)
+    port, desk_port = free_ports(2)
+    assert words in ksp("up", "--port", port, "--desk-port", desk_port, status=2).stderr
