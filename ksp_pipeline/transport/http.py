@@ -21,11 +21,14 @@ T = TypeVar("T")
 
 MAX_REPLY_BYTES = 256 << 20
 """After decompression."""
-_LARGE_REPLY_BYTES = 32 << 20
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 2 << 20
+_SHARED_BYTES = 128 << 20
+"""Once a process's unfinished replies hold this much, those past one chunk go on one at a time."""
 _TIMEOUTS_PER_REPLY = 10
 _LONGEST_RETRY_AFTER = 3600
 _ONE_LARGE_REPLY = threading.Lock()
+_unfinished: dict[int, int] = {}
+"""The bytes read so far, by thread."""
 
 _RPC_MEANINGS = {
     -32001: "the slot is below its history",
@@ -116,16 +119,18 @@ class Client:
     def _read(self, response: Any) -> bytes:
         deadline = time.monotonic() + _TIMEOUTS_PER_REPLY * self._endpoint.timeout
         compressed = "content-encoding" in response.headers
-        chunks, size = [], 0
-        with ExitStack() as turn:
+        chunks, size, alone, thread = [], 0, False, threading.get_ident()
+        with ExitStack() as exits:
+            exits.callback(_unfinished.pop, thread, None)
             while chunk := response.read1(_CHUNK_BYTES, decode_content=compressed):
                 chunks.append(chunk)
-                if size <= _LARGE_REPLY_BYTES < size + len(chunk):
-                    turn.enter_context(_ONE_LARGE_REPLY)
-                size += len(chunk)
+                _unfinished[thread] = size = size + len(chunk)
                 if size + (response.length_remaining or 0) > MAX_REPLY_BYTES:
                     chunks.clear()
                     raise EndpointError(f"a reply is over {MAX_REPLY_BYTES >> 20} MiB", "too_large")
+                crowded = size >= _CHUNK_BYTES and sum(_unfinished.copy().values()) > _SHARED_BYTES
+                if crowded and not alone:
+                    alone = exits.enter_context(_ONE_LARGE_REPLY)
                 if time.monotonic() > deadline:
                     raise EndpointError("a reply came too slowly", "timeout")
             return b"".join(chunks)

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from functools import partial
 from random import Random
 
 import psycopg
@@ -36,6 +37,8 @@ def storm(system, seed):
     _live(system, rng)
     for _ in range(12):
         _trouble(system, rng)
+    for _ in range(2):
+        _backfill(system, rng)
     for number, step in enumerate(rng.choices(list(_WEIGHTS), _WEIGHTS.values(), k=_STEPS)):
         # A step's own generator keeps the later steps the same, whatever this one finds.
         step(system, Random(f"{seed} step {number}"))
@@ -117,18 +120,17 @@ def _live(system, rng):
     wait_for(lambda: "Running" in worker.said or worker.status is not None, 2)
 
 
-def _partitions(system, rng):
-    first = _range(system, rng).start // PARTITION_WIDTH * PARTITION_WIDTH
-    return _text(range(first, first + rng.randint(1, 3) * PARTITION_WIDTH))
-
-
 def _prune(system, rng):
     """An open case keeps a partition in the Store, so the commonest are closed first."""
-    slots = _partitions(system, rng)
-    system.start(
-        *("conflicts", "bulk", "keep", "--field=meta.fee", f"--range={slots}", "--yes"),
-        succeeded=lambda: system.start("prune", slots),
-    )
+    held = sorted({slot for slot, _ in system.picture.copies}) or [FIRST]
+    first = rng.choice(held) // PARTITION_WIDTH * PARTITION_WIDTH
+    slots = range(first, first + rng.randint(1, 3) * PARTITION_WIDTH)
+    prune = partial(system.start, "prune", _text(slots))
+    if any(it.open and it.slot in slots for it in system.picture.cases):
+        keep = ("conflicts", "bulk", "keep", "--field=meta.fee", f"--range={_text(slots)}", "--yes")
+        system.start(*keep, succeeded=prune)
+    else:
+        prune()
 
 
 def _restore(system, rng):
