@@ -195,6 +195,6 @@ def _fetch(
     return result
 
 
-def _checked(context: AssetExecutionContext, check: Check, Judged, judged: Judged) -> Events:
+def _checked(context: AssetExecutionContext, check: Check, judged: Judged) -> Events:
     if check.key in context.selected_asset_check_keys:
         yield check.result(judged)

@@ -40,6 +40,8 @@ _REPORT_SECONDS = {
     keys.PROVIDER_QUALITY: 300,
 }
 """The least time between two reports, unless someone has made a decision."""
+_HEALING_FAILED = [*[AssetPartitionStatus.MATERIALIZED] * 2, AssetPartitionStatus.FAILED]
+"""No gap caused that, so the absence of one must not hide it."""
 
 
 class Cursor(msgspec.Struct):
@@ -102,14 +104,16 @@ class Lineage:
         rechecks: list[str] = []
         pending = []
         for key, number in numbers.items():
-            states = {status.get(key) for status in statuses}
-            green = states == {AssetPartitionStatus.MATERIALIZED}
+            states = [status.get(key) for status in statuses]
+            green = set(states) == {AssetPartitionStatus.MATERIALIZED}
             if AssetPartitionStatus.IN_PROGRESS in states:
                 pending.append(number)
             elif number in with_gaps:
                 if AssetPartitionStatus.MATERIALIZED in states:
                     rechecks.append(key)
                     pending.append(number)
+            elif states == _HEALING_FAILED:
+                continue
             # A partition that is being refetched or healed is reported once, when that is over.
             elif (green and number in busy) or time.monotonic() > deadline:
                 pending.append(number)

@@ -106,7 +106,8 @@ def test_a_backfill_spreads_and_outlives_a_worker(tmp_path_factory, tcp_url, bro
 
         up.until(lambda: all(up.status(it) == GREEN for it in partitions))
         assert stored_bytes(up.store) == true_bytes(chain, 100, 179)
-        assert up.state(homes[str(machines[0].home)]) == "FAILURE"
+        failed = [it.run_id for it in up.runs("__ASSET_JOB") if up.ended(it.run_id) != "SUCCESS"]
+        assert failed == [homes[str(machines[0].home)]]
         assert all(map(is_on_celery, up.runs("__ASSET_JOB")))
 
         stall = provider.script("getBlock", faults.Stall(), on=[185])

@@ -68,3 +68,11 @@ def test_a_filtered_pass_never_counts_as_a_full_one(dagster, ksp_home, provider)
     write_settings(ksp_home, provider.url)
     settle(dagster)
     assert dagster.status(key(100)) == MISSING
+
+
+def test_a_failure_of_healing_stays_red(dagster, monkeypatch):
+    monkeypatch.setattr("ksp_pipeline.defs.acquisition.heal", None)
+    assert not dagster.run("archive_partition", key(100)).success
+    settle(dagster)
+    assert dagster.status(key(100), [keys.SLOT_COVERAGE]) == GREEN
+    assert dagster.status(key(100), [keys.CANONICAL_TRANSACTIONS]) == RED

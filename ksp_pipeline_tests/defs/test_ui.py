@@ -49,7 +49,9 @@ def test_every_real_block_comes_back_byte_for_byte(page, ksp_home, tmp_path):  #
             page.screenshot(path="/tmp/dg/s0.png")
             dialog.get_by_text("Launch runs to materialize").click()
             dialog.get_by_role("button", name=re.compile("Launch.*backfill")).click()
-            up.until(lambda: all(up.status(it) == GREEN for it in partitions))
+            up.until(lambda: len(up.runs()) >= len(partitions))
+            assert {up.ended(it.run_id) for it in up.runs("archive_partition")} == {"SUCCESS"}
+            assert all(up.status(it) == GREEN for it in partitions)
             expected = [payload for block in blocks.values() for payload in block_bytes(block)]
             assert stored_bytes(up.store) == expected
 
