@@ -47,7 +47,9 @@ def serve_streams(corpus):
 class Node(Server):
     def __init__(self, corpus):
         super().__init__(corpus, 0, False, None)
-        corpus.frames(corpus.first, "blocks", {})
+        # Made beforehand, as a provider's own CPU would.
+        buffers = {}
+        self._blocks = {slot: corpus.frames(slot, "blocks", buffers) for slot in corpus.slots}
         self.released = (0, 0, 0)
         self.subscribed = threading.Semaphore(0)
         self._named = {}
@@ -88,7 +90,10 @@ class Node(Server):
         kinds = ("blocks", "transactions", "transactions_status")
         carrying = next(kind for kind in kinds if getattr(request, kind))
         for slot in self._follow(context.is_active):
-            yield from self.corpus.frames(slot, carrying, buffers)
+            if carrying == "blocks":
+                yield from self._blocks[slot]
+            else:
+                yield from self.corpus.frames(slot, carrying, buffers)
 
     def _follow(self, connected):
         self.subscribed.release()

@@ -23,6 +23,8 @@ from ksp_pipeline.raw.yellowstone import updates
 
 _FEW = 8
 """For more transactions than this, one `getBlock` is cheaper than a `getTransaction` each."""
+_MOST_TRANSACTIONS = 1_000_000
+"""A block that counts more is malformed."""
 _FILLED_IN = {"version", "meta.rewards", "meta.innerInstructions[].instructions[].stackHeight"}
 """Protobuf cannot say that a node did not record these, so the conversion gives each a value."""
 
@@ -75,12 +77,15 @@ class YellowstoneTask:
                     *map(updates.unpack_transaction, self.transactions),
                 ]
                 kept, places, wanted, dated = self._convert(infos)
-                block = self._block(unpacked, places) if self.whole else None
+                short = self.whole and len(places) < unpacked.transaction_count
+                block = self._block(unpacked, places) if self.whole and not short else None
         except Unconvertible:
             if self.whole:
                 return whole_block.produce(context)
             raise
         provenance = replace(self.provenance, source_time=unpacked.sent_at)
+        if short:
+            return self._question_count(context, unpacked, places, provenance)
         if block and len(wanted) > _FEW:
             with suppress(EndpointError):
                 return [*whole_block.produce(context), Delivery(slot, provenance, [], block)]
@@ -120,6 +125,25 @@ class YellowstoneTask:
                 kept.append(transaction)
         kept.sort(key=lambda it: it.index or 0)
         return _Converted(kept, sorted(places + wanted), wanted, dated)
+
+    def _question_count(
+        self,
+        context: Context,
+        unpacked: updates.Block,
+        places: list[tuple[int, bytes]],
+        provenance: Provenance,
+    ) -> list[Delivery]:
+        """The slot is left to repair. If HTTP's block is short too, the count opens a case."""
+        count = unpacked.transaction_count
+        [listed] = BlockTask(self.slot, None, provenance.origin).produce(context)
+        assert listed.block
+        if listed.block.transaction_count >= count or count > _MOST_TRANSACTIONS:
+            raise BadData("a block's transactions do not match its count")
+        known = dict(places)
+        # Its number stands for a signature that never came.
+        signatures = [known.get(index) or index.to_bytes(64) for index in range(count)]
+        counted = make_block(self.slot, unpacked.header, signatures)
+        return [listed, Delivery(self.slot, provenance, [], counted)]
 
     def _block(self, unpacked: updates.Block, places: list[tuple[int, bytes]]) -> Block:
         if len(places) != unpacked.transaction_count or any(

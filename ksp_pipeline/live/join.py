@@ -7,6 +7,8 @@ from ksp_pipeline.raw.yellowstone import updates
 from ksp_pipeline.transport.websocket import MAX_FRAME_BYTES
 
 _OPEN_SLOTS = 8
+_OVERTAKEN_BY = 4
+"""This many slots after it, a slot that is short of its count is not waited for."""
 _OVERHEAD = 300
 """Bytes of Python objects beside each frame."""
 
@@ -60,7 +62,8 @@ class Join:
         if self._weight + joined.members * _OVERHEAD > MAX_FRAME_BYTES:
             raise EndpointError("its unfinished slots are larger than the limit", "too_large")
         if self._whole and joined.members == joined.count:
-            ready.append(self._take(slot))
+            short = [at for at, it in self._open.items() if it.frame and at <= slot - _OVERTAKEN_BY]
+            ready += map(self._take, [*short, slot])
         elif not self._whole and not update.member:
             ready.append(self._take(slot))
             self._open[slot] = Joined(slot, frame)

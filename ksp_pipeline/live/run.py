@@ -33,18 +33,18 @@ class SharedFetcher(Fetcher):
     async def entered(self) -> Self:
         cancelled = threading.Event()
 
-        def enter() -> Self:
+        def enter() -> None:
             self.__enter__()
             if cancelled.is_set():
                 self.__exit__()
-            return self
 
         try:
-            return await in_thread(enter)
+            await in_thread(enter)
         except asyncio.CancelledError:
             cancelled.set()
             self.__exit__()
             raise
+        return self
 
     def lend(self, watch: Callable[[], None], submitted: Callable[[Future[Outcome]], None]) -> Self:
         lent = copy(self)

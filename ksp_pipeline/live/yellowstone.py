@@ -86,7 +86,7 @@ class YellowstoneReader:
                     origin: Origin = "replay" if joined.slot <= replayed_to else "live"
                     await self._admit(joined, origin, confirmation)
                     if from_slot is None or joined.slot > from_slot:
-                        self._last = joined.slot
+                        self._last = max(joined.slot, self._last or 0)
 
     async def _admit(self, joined: Joined, origin: Origin, confirmation: Confirmation) -> None:
         follower, slot = self._follower, joined.slot

@@ -4,17 +4,19 @@ import pytest
 
 from ksp_pipeline.live.plan import KINDS
 from ksp_pipeline.simulator import Chain, FileChain, Provider, faults, rewrites
-from ksp_pipeline_tests.building import sql, stored_bytes
+from ksp_pipeline_tests.building import block_delivery, sql, stored_bytes
 from ksp_pipeline_tests.captures import BLOCK_FILES, needs_captures, real_block
 from ksp_pipeline_tests.live.running import (
     FIRST,
     NEVER,
+    assert_equal,
     origins,
     running,
     source,
     wait_for,
     whole_blocks,
 )
+from ksp_pipeline_tests.reading import OPERATOR
 from ksp_pipeline_tests.reference import block_bytes
 
 CARRYING = ["http-blocks", "ws-blocks", "grpc-blocks", "grpc-transactions"]
@@ -163,9 +165,25 @@ def test_a_slot_with_fewer_transactions_than_its_count_proves_nothing(
     second.rewrite(rewrites.too_few_transactions(), on=[142])
     with running(store, provider, source(kind, second)) as worker:
         second.wait_for_subscribers()
-        chain.advance(6)
-        worker.stop_equal_to(chain)
+        chain.advance(12)
+        worker.until(lambda it: it.counters.rejected)
+        assert worker.stop_equal_to(chain).open_cases == 0
     assert origins(store, 142) == {("http", "getBlock", "repair")}
+
+
+@pytest.mark.parametrize("kind", ["grpc-blocks", "grpc-transactions", "grpc-status"])
+def test_a_block_that_is_short_over_http_too_opens_one_case(store, chain, provider, kind):
+    provider.rewrite(rewrites.too_few_transactions(), on=[142])
+    with running(store, provider, source(kind, provider)) as worker:
+        provider.wait_for_subscribers()
+        chain.advance(12)
+        worker.until(lambda it: it.open_cases and it.frontier == chain.tip and not it.lag_slots)
+        assert worker.stop().gaps == [(142, 142)]
+    assert sql(store, "select subject, slot, status from ksp.cases") == [("block", 142, "open")]
+    store.commit([block_delivery(142, chain.block(142))])
+    [(whole,)] = sql(store, "select hash from ksp.block_variants where witnesses = '{a}'")
+    store.decisions.promote(142, whole, OPERATOR)
+    assert_equal(store, chain)
 
 
 def test_a_conflict_is_not_an_outage(store, chain, provider, second):

@@ -47,20 +47,21 @@ def test_postgres_stops_in_mid_stream(own_cluster, ksp_home):
     with Provider(chain) as provider, Store(own_cluster.url(), NETWORK) as store:
         sources = [f"--source=ws-blocks={provider.ws_url}"]
         sources += [f"--source=grpc-transactions={provider.grpc_url}", "--source=http-blocks"]
-        with launched(ksp, ksp_home, "--rpc", provider.url, *sources, queue_bytes=2 << 20) as live:
+        bounds = {"queue_bytes": 2 << 20, "stall_timeout": 20}
+        with launched(ksp, ksp_home, "--rpc", provider.url, *sources, **bounds) as live:
             provider.wait_for_subscribers(2)
-            chain.pace(5)
-            live.reach(store, FIRST + 5)
+            chain.pace(2)
+            live.reach(store, FIRST + 1)
             own_cluster.stop()
             live.says("Running, Blocked: waiting for the Store")
             before = megabytes(psutil.Process(live.process.pid))
             chain.advance(60)
             time.sleep(OUTAGE_SECONDS)
             assert megabytes(psutil.Process(live.process.pid)) - before < 40
-            chain.pace(0)
             own_cluster.start()
             live.reach(store, chain.tip)
             wait_for(lambda: store.workers.latest().health == "Healthy", store.workers.latest)
+            live.reach(store, chain.pace(0))
             live.stop()
         assert store.workers.latest().counters.gaps_unresolved == 0
         assert_equal(store, chain)
@@ -95,6 +96,16 @@ def test_a_slow_store_is_waited_for_in_a_bounded_queue(store, chain, provider):
         last = worker.stop_equal_to(chain)
     assert max(it.queued_bytes for each in worker.snapshots for it in each.sources) == 3 << 20
     assert (last.counters.gaps_detected, last.counters.reconnects) == (0, 0)
+
+
+def test_a_disk_that_is_nearly_full_shows_as_blocked(store, chain, provider, monkeypatch):
+    with running(store, provider) as worker:
+        with monkeypatch.context() as patch:
+            patch.setattr("shutil.disk_usage", lambda _: (1 << 40, 1 << 40, 0))
+            assert "nearly full" in worker.until(lambda it: it.health == "Blocked").activity
+        chain.advance(2)
+        worker.until(lambda it: it.health == "Healthy")
+        worker.stop_equal_to(chain)
 
 
 @pytest.mark.parametrize("during", ["fetch", "hydration", "repair", "write"])
