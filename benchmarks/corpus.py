@@ -14,7 +14,8 @@ import orjson
 from pybase64 import b64decode, b64encode
 from solders.hash import Hash
 
-from ksp_pipeline.raw.wire import is_vote, signature
+from ksp_pipeline.raw.scope import Scope
+from ksp_pipeline.raw.wire import is_vote, signature, signature_text
 from ksp_pipeline_tests.captures import DATA, real_block
 
 _OF_2025, _OF_2024 = "mainnet-361774429.json.zst", "mainnet-254170887.json.zst"
@@ -128,6 +129,22 @@ class Corpus:
     def signatures(self, slot):
         entries = self.block(slot)["transactions"]
         return [signature(b64decode(entry["transaction"][0])) for entry in entries]
+
+    def history(self, address):
+        """What mentions it, newest first: by signature, the slot and `getTransaction`'s result."""
+        scope, found = Scope.of(accounts=[address]), {}
+        for slot in reversed(self.slots):
+            block = self.block(slot)
+            for index, entry in reversed(list(enumerate(block["transactions"]))):
+                wire = b64decode(entry["transaction"][0])
+                if scope.keeps(wire, entry["meta"].get("loadedAddresses")):
+                    place = {
+                        "slot": slot,
+                        "blockTime": block["blockTime"],
+                        "transactionIndex": index,
+                    }
+                    found[signature_text(signature(wire))] = slot, orjson.dumps(entry | place)
+        return found
 
     def _hash(self, slot):
         return str(Hash(hashlib.sha256(b"%d %d" % (self.seed, slot)).digest()))

@@ -23,9 +23,12 @@ _ENVELOPE = b'{"jsonrpc":"2.0","id":1,"result":'
 
 
 @contextmanager
-def serve(corpus, *, latency=0.0, compressed=False):
-    """Yields the URL. Compressed replies are made beforehand, as a provider's own CPU would."""
-    settings = orjson.dumps([dataclasses.astuple(corpus), latency, compressed]).decode()
+def serve(corpus, *, latency=0.0, compressed=False, address=None):
+    """Yields the URL. Compressed replies are made beforehand, as a provider's own CPU would.
+
+    With an `address`, it also serves that one's history.
+    """
+    settings = orjson.dumps([dataclasses.astuple(corpus), latency, compressed, address]).decode()
     command = [sys.executable, "-m", __name__, settings]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         yield process.stdout.readline().decode().strip()
@@ -34,10 +37,12 @@ def serve(corpus, *, latency=0.0, compressed=False):
 class Server(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, corpus, latency, compressed):
+    def __init__(self, corpus, latency, compressed, address):
         super().__init__(("127.0.0.1", 0), Handler)
         self.corpus, self.latency, self.spare_buffers = corpus, latency, [{}]
         corpus.parts(corpus.first, self.spare_buffers[0])
+        self.history = corpus.history(address) if address else {}
+        self.listed = list(self.history)
         self.compressed = {
             slot: gzip.compress(b"".join([_ENVELOPE, *corpus.parts(slot, {}), b"}"]), 1)
             for slot in (corpus.slots if compressed else ())
@@ -53,6 +58,12 @@ class Server(ThreadingHTTPServer):
                 return corpus.parts(slot, buffers)
             case "getBlocks", [first, last, *_]:
                 value = list(range(max(first, corpus.first), min(last, corpus.slots[-1]) + 1))
+            case "getTransaction", [wanted, _]:
+                return [self.history[wanted][1]]
+            case "getSignaturesForAddress", [_, config]:
+                start = self.listed.index(config["before"]) + 1 if "before" in config else 0
+                page = self.listed[start : start + config["limit"]]
+                value = [{"signature": it, "slot": self.history[it][0]} for it in page]
             case _:
                 value = {
                     "getGenesisHash": GENESIS_HASH,
@@ -90,8 +101,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    fields, latency, compressed = orjson.loads(sys.argv[1])
-    server = Server(Corpus(*fields), latency, compressed)
+    fields, *settings = orjson.loads(sys.argv[1])
+    server = Server(Corpus(*fields), *settings)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(f"http://127.0.0.1:{server.server_port}", flush=True)
     sys.stdin.read()
