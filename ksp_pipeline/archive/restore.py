@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ksp_pipeline.archive.bundles import archive_id, list_bundles, open_bundle
+from ksp_pipeline.archive.selection import ahead
 from ksp_pipeline.errors import NotFound
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.facade import Store
+from ksp_pipeline.store.records import unpacked
 
 
 class Restored(NamedTuple):
@@ -41,8 +43,8 @@ def restore(
         for bundle in bundles:
             if bundle.manifest.genesis_hash:
                 store.bind(bundle.manifest.genesis_hash)
-            name = bundle.path.name
+            name, records = bundle.path.name, ahead(map(unpacked, bundle.records()))
             added = retention.restore(
-                bundle.slots, name, bundle.records(), store.partition_width, ours=name in known
+                bundle.slots, name, records, store.partition_width, ours=name in known
             )
             yield Restored(bundle.slots, added, bundle.path)

@@ -90,9 +90,7 @@ def restore(
             for it in restore_range(store, source, wanted, adopt=adopt):
                 restored.append(it.slots)
                 held = count(it.transactions, "transaction")
-                say(
-                    f"Restored {it.slots}: {held}, from {it.bundle}"
-                )
+                say(f"Restored {it.slots}: {held}, from {it.bundle}")
             gaps = intersect(union(gap.slots for gap in store.coverage.gaps()), union(restored))
             cases = sum(map(store.cases.count_open, union(restored)))
     if not restored:

@@ -220,7 +220,7 @@ def _give_up(write: Write, found: Inspected, lost: set[int]) -> dict[bytes, str]
         (keys, [it.signature for it in rows.values()]),
     )
     listed = len(lost) - sum(not it.listed for it in rows.values())
-    write.journal.totals.subtract(transactions=listed, open_cases=closed)
+    write.journal.totals.subtract({"transactions": listed, "open_cases": closed})
     return {row.signature: _lost_note(found, number) for number, row in rows.items()}
 
 

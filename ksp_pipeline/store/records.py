@@ -10,7 +10,7 @@ down to that block or variant, which the real delivery replaces when the two mee
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from psycopg.rows import dict_row
@@ -168,6 +168,28 @@ def block_stand_ins(connection: Connection, slots: Collection[int]) -> list[Row]
             order by slot, received_at, d""",
         [STAND_IN, list(slots)],
     )
+
+
+class _Kept(Segment):
+    """It goes back in as the bundle has it, without being packed again."""
+
+    def __init__(self, row: Row) -> None:
+        self.signatures, self.digest, self._kept = row["signatures"], row["digest"], row["body"]
+        members = unpack(row["slot"], self.signatures, self._kept, self.digest)
+        self.members = list(map(with_facts, members))
+
+    def compressed(self) -> bytes:
+        return bytes(self._kept)
+
+
+class Unpacked(NamedTuple):
+    record: Record
+    segments: dict[Place, Segment]
+
+
+def unpacked(record: Record) -> Unpacked:
+    rows = record.get("segment", ())
+    return Unpacked(record, {(it["slot"], it["first_number"]): _Kept(it) for it in rows})
 
 
 def checked(record: Record) -> Record:

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ksp_pipeline.raw.canonical import RawTransaction
-from ksp_pipeline.raw.facts import with_facts
+from ksp_pipeline.raw.segment import Segment
 from ksp_pipeline.raw.slots import SlotRange, union
 from ksp_pipeline.store.database import Connection
 from ksp_pipeline.store.journal import ENGINE
-from ksp_pipeline.store.ranges import multirange_text, numbers_of, numbers_text, range_text
+from ksp_pipeline.store.ranges import multirange_text, numbers_of
 from ksp_pipeline.store.records import STAND_IN, Record, Row
-from ksp_pipeline.store.segments import Place, unpack
+from ksp_pipeline.store.segments import Place, insert_segments
 from ksp_pipeline.store.slot_state import BLOCK_COLUMNS, Receipt, block_of
 from ksp_pipeline.store.subjects import BlockVariant, Case, Subject, Target, Variant
 from ksp_pipeline.store.writing import Write
@@ -31,23 +30,18 @@ _Pair = tuple[Variant | BlockVariant, Row, bool]
 """A variant in the Store, its row in the bundle, and whether the Store lacked it."""
 
 
-def members_of(record: Record) -> dict[Place, RawTransaction]:
-    return {
-        (it["slot"], number): with_facts(content)
-        for it in record.get("segment", ())
-        for number, content in enumerate(
-            unpack(it["slot"], it["signatures"], it["body"], it["digest"]), it["first_number"]
-        )
-    }
-
-
-def merge_run(
-    record: Record, members: dict[Place, RawTransaction], ours: bool, write: Write
-) -> Write:
+def merge_run(record: Record, segments: dict[Place, Segment], ours: bool, write: Write) -> Write:
     """Variants are numbered afresh, which in an empty slot gives the numbers that they had."""
-    slots = {it["slot"] for it in record["delivery"]} | {slot for slot, _ in members}
+    slots = {it["slot"] for it in record["delivery"]} | {slot for slot, _ in segments}
     whole = {it["slot"] for it in record["delivery"] if it["digest"] != STAND_IN}
     write.slots.load(slots)
+    direct = _store_unseen(write, record, segments)
+    members = {
+        (slot, number): member
+        for (slot, first), segment in segments.items()
+        if slot not in direct
+        for number, member in enumerate(segment.members, first)
+    }
     write.identities.load(it.signature for it in members.values())
     write.journal.touched.update((slot, slot) for slot in slots)
     blocks_before = {slot: write.slots[slot].block.canonical for slot in slots}
@@ -63,7 +57,7 @@ def merge_run(
             variant.parents, variant.sidelined = row["parents"], row["sidelined"]
         pairs.setdefault(write.identities[transaction.signature], []).append((variant, row, is_new))
     hashes = _add_blocks(write, record, whole, pairs)
-    _add_deliveries(write, record, numbers, hashes)
+    _add_deliveries(write, record, direct, numbers, hashes)
 
     decided = _decided(write, [it for it, own in pairs.items() if _was_stored(it, own)])
     unsettled = {it for it, own in pairs.items() if _merge_standing(it, own, it in decided)}
@@ -87,55 +81,6 @@ def merge_run(
     return write
 
 
-def merge_coverage(record: Record, slots: SlotRange, bundle: str, write: Write) -> None:
-    """The bundle's proofs stand only as far as the canonical blocks still bear them out."""
-    execute = write.connection.execute
-    execute("select from tally for update")
-    still_pruned = execute(
-        """select scope, (range_agg(int8range(first_slot, last_slot, '[]'))
-                          * int8multirange(%s::int8range))::text
-           from span where kind = 'pruned' group by scope""",
-        (range_text(slots),),
-    ).fetchall()
-    execute("select remove_span('pruned', %s)", (range_text(slots),))
-    add = "select add_span(%(id)s, %(kind)s, lower(run), upper(run) - 1) from unnest({}) run"
-    back: dict[str, list[tuple[int, int]]] = {}
-    for span in record["span"]:
-        execute(
-            "insert into scope values (%(id)s, %(no_votes)s, %(accounts)s) on conflict do nothing",
-            span,
-        )
-        runs = "%(slots)s::int8multirange"
-        if span["kind"] == "proven":
-            runs += " * linked(%(id)s, %(range)s)"
-        if span["kind"] != "asked":
-            back.setdefault(span["id"], []).extend(span["slots"])
-        execute(
-            add.format(runs),
-            span | {"slots": multirange_text(span["slots"]), "range": range_text(slots)},
-        )
-    for scope, pruned in still_pruned:
-        execute(
-            add.format("%(was)s::int8multirange - %(back)s::int8multirange"),
-            {"id": scope, "kind": "pruned", "was": pruned}
-            | {"back": multirange_text(back.get(scope, ()))},
-        )
-    write.connection.cursor().executemany(
-        """insert into chain_break values (%(slot)s, %(parent_slot)s, %(cause)s, %(excepted)s)
-           on conflict (slot) do update set excepted = true
-           where excluded.excepted
-             and (chain_break.parent_slot, chain_break.cause)
-                 = (excluded.parent_slot, excluded.cause)""",
-        record["chain_break"],
-    )
-    execute(
-        """insert into bundle values (%s, %s, %s, null, now())
-           on conflict (name) do update set restored_at = now()""",
-        (bundle, *slots),
-    )
-    write.journal.touched.add(slots)
-
-
 def insert_deliveries(connection: Connection, rows: Iterable[Row]) -> None:
     """One that is already there is left out. A real one replaces its stand-ins."""
     rows = [it | {"members": multirange_text(it["members"]), "mark": STAND_IN} for it in rows]
@@ -155,6 +100,25 @@ def insert_deliveries(connection: Connection, rows: Iterable[Row]) -> None:
                      and (%(digest)s = %(mark)s or scope is not distinct from %(scope)s))""",
         rows,
     )
+
+
+def _store_unseen(write: Write, record: Record, segments: dict[Place, Segment]) -> set[int]:
+    """The usual case, as in the engine: a slot that is still empty, with one variant of each.
+
+    Returns those slots. The locator refuses a signature that is stored elsewhere by now.
+    """
+    slots = {slot for slot, _ in segments if not (write.retried or write.slots[slot].receipts)}
+    slots -= {it["slot"] for it in record.get("variant", ())}
+    placed = [(place, it) for place, it in segments.items() if place[0] in slots]
+    homes = [
+        (member.signature, slot, number)
+        for (slot, first), segment in placed
+        for number, member in enumerate(segment.members, first)
+    ]
+    write.locator.insert(write.connection, homes)
+    insert_segments(write.connection, placed)
+    write.journal.totals["transactions"] += len(homes)
+    return slots
 
 
 def _add_blocks(
@@ -183,20 +147,26 @@ def _add_blocks(
 
 
 def _add_deliveries(
-    write: Write, record: Record, numbers: dict[Place, int], hashes: dict[tuple[int, bytes], bytes]
+    write: Write,
+    record: Record,
+    direct: set[int],
+    numbers: dict[Place, int],
+    hashes: dict[tuple[int, bytes], bytes],
 ) -> None:
-    def renumbered(row: Row) -> list[int]:
+    def renumbered(row: Row) -> list[SlotRange]:
+        if row["slot"] in direct:
+            return union(row["members"])
         places = (
             (row["slot"], n) for first, last in row["members"] for n in range(first, last + 1)
         )
-        return [numbers[place] for place in places if place in numbers]
+        return union((numbers[it], numbers[it]) for it in places if it in numbers)
 
     connection = write.connection
     insert_deliveries(
         connection,
         (
             row
-            | {"members": union((number, number) for number in renumbered(row))}
+            | {"members": renumbered(row)}
             | {"block_hash": hashes.get((row["slot"], row["block_hash"]))}
             for row in record["delivery"]
             if not row["block_hash"] or (row["slot"], row["block_hash"]) in hashes
@@ -215,7 +185,7 @@ def _add_deliveries(
         """insert into heal_ask as a values (%s, %s, %s)
            on conflict (slot, endpoint) do update set members = a.members + excluded.members""",
         [
-            (it["slot"], it["endpoint"], numbers_text(renumbered(it)))
+            (it["slot"], it["endpoint"], multirange_text(renumbered(it)))
             for it in record.get("heal_ask", ())
         ],
     )

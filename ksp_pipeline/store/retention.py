@@ -11,7 +11,8 @@ from ksp_pipeline.store import records, restoring
 from ksp_pipeline.store.cases import Cases
 from ksp_pipeline.store.database import LOCKS, WRITERS_LOCK, Connection, Database, translated
 from ksp_pipeline.store.ranges import range_text
-from ksp_pipeline.store.records import IN_RANGE, STAND_IN, Record
+from ksp_pipeline.store.records import IN_RANGE, STAND_IN, Record, Unpacked
+from ksp_pipeline.store.restoring_coverage import merge_coverage
 from ksp_pipeline.store.segments import Locator, insert_segments
 from ksp_pipeline.store.writing import Write, run_write
 
@@ -100,24 +101,23 @@ class Retention:
             return None
 
     def restore(
-        self, slots: SlotRange, bundle: str, rows: Iterable[Record], width: int, *, ours: bool
+        self, slots: SlotRange, bundle: str, rows: Iterable[Unpacked], width: int, *, ours: bool
     ) -> int:
         """One transaction a record; the slots stay pruned until the last. It can be run again.
 
         `ours` says that this archive made the bundle. Returns how many more transactions it lists.
         """
         listed = 0
-        for record in rows:
+        for record, segments in rows:
             if "span" in record:
                 run_write(
                     *(self._database, self._locator, "restore"),
-                    partial(restoring.merge_coverage, record, slots, bundle),
+                    partial(merge_coverage, record, slots, bundle),
                 )
                 continue
-            members = restoring.members_of(record)
-            for first in {slot - slot % width for slot, _ in members}:
+            for first in {slot - slot % width for slot, _ in segments}:
                 self._database.rows("select ensure_partition(%s, %s)", (first, width))
-            work = partial(restoring.merge_run, record, members, ours)
+            work = partial(restoring.merge_run, record, segments, ours)
             write = run_write(self._database, self._locator, "restore", work)
             listed += write.journal.totals["transactions"]
         return listed
@@ -167,7 +167,9 @@ def _drop(write: Write, slots: SlotRange) -> None:
                                                where (d.slot, d.block_hash) = (b.slot, b.hash)))
             from block b where canonical and scopes <> '{{}}' and {IN_RANGE}"""
     )
-    totals.subtract(transactions=members - hidden, blocks=blocks, single_witness_blocks=single)
+    totals.subtract(
+        {"transactions": members - hidden, "blocks": blocks, "single_witness_blocks": single}
+    )
 
     execute("select set_config('ksp.pruning', 'on', true)")
     leaving = f"""select key, signature from variant v where {IN_RANGE} and not {_CROSSING}

@@ -16,7 +16,14 @@ from ksp_pipeline.raw.scope import ALL, Scope
 from ksp_pipeline.raw.slots import EVERY_SLOT, SlotRange
 from ksp_pipeline.simulator import rewrites
 from ksp_pipeline.store.facade import Store
-from ksp_pipeline_tests.building import block_delivery, endpoints, sql, stored_bytes, true_bytes
+from ksp_pipeline_tests.building import (
+    block_delivery,
+    endpoints,
+    loose_delivery,
+    sql,
+    stored_bytes,
+    true_bytes,
+)
 from ksp_pipeline_tests.conftest import fresh_database
 from ksp_pipeline_tests.fixtures import NETWORK
 from ksp_pipeline_tests.reading import OPERATOR, SLOTS, fill, narrow, promote
@@ -124,6 +131,15 @@ def test_restore_merges_with_what_was_stored_since(store, chain, tmp_path, clust
         fill_richly(never_pruned, chain)
         later(never_pruned)
         assert standing(store) == standing(never_pruned)
+
+
+def test_a_signature_stored_in_another_slot_since_opens_a_case(store, chain, tmp_path):
+    fill(store, chain)
+    list(prune(store, tmp_path, MIDDLE))
+    store.commit([loose_delivery(125, chain.block(113)["transactions"][0], "b", 0)])
+    list(restore(store, tmp_path, MIDDLE))
+    assert sql(store, "select fields from ksp.cases where status = 'open'") == [(["slot"],)]
+    assert_sound(store)
 
 
 def test_a_later_decision_outranks_the_bundles(store, chain, tmp_path):
