@@ -221,6 +221,10 @@ def _merge_standing(subject: Subject[Any], pairs: list[_Pair], decided: bool) ->
             variant.passed_over, changed = row["passed_over"], True
         if not was_stored:
             variant.canonical = row["canonical"]
+        elif binding and row["canonical"] and not variant.canonical:
+            # As if it had never left: what came since must be fuller to displace a decision.
+            subject.crown(variant)
+            changed = True
     return was_stored and changed
 
 

@@ -11,10 +11,11 @@ from ksp_pipeline.archive.refresh import refresh
 from ksp_pipeline.archive.restore import restore
 from ksp_pipeline.archive.verify import verify
 from ksp_pipeline.backfill.repair import repair
-from ksp_pipeline.errors import BadData, NotFound, WrongNetwork
+from ksp_pipeline.errors import BadData, NotFound, StoreUnavailable, WrongNetwork
 from ksp_pipeline.raw.scope import ALL, Scope
 from ksp_pipeline.raw.slots import EVERY_SLOT, SlotRange
 from ksp_pipeline.simulator import rewrites
+from ksp_pipeline.store.cases import CaseFilter
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline_tests.building import (
     block_delivery,
@@ -25,6 +26,7 @@ from ksp_pipeline_tests.building import (
     true_bytes,
 )
 from ksp_pipeline_tests.conftest import fresh_database
+from ksp_pipeline_tests.editing import RICH
 from ksp_pipeline_tests.fixtures import NETWORK
 from ksp_pipeline_tests.reading import OPERATOR, SLOTS, fill, narrow, promote
 from ksp_pipeline_tests.upkeep import CORRUPT, assert_sound, contents, fill_richly, rewritten
@@ -87,6 +89,53 @@ def test_any_order_of_prunes_and_restores_ends_as_it_began(store, chain, tmp_pat
     assert contents(store) == before
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_every_observation_outlives_any_mix_of_writes_and_prunes(store, chain, tmp_path, seed):
+    chance, sent = random.Random(seed), set()
+    lies = [
+        rewrites.changed_fee(),
+        rewrites.unrecorded("costUnits"),
+        rewrites.too_few_transactions(at=1),
+    ]
+    for _ in range(50):
+        luck, slot, endpoint = (
+            chance.random(),
+            chance.choice([108, 109, 110, 118, 121]),
+            chance.choice("abc"),
+        )
+        partition = SlotRange(slot - slot % 10, slot - slot % 10 + 9)
+        if luck < 0.6:
+            block = rewritten(chain, slot, *chance.sample(lies, chance.randrange(2)))
+            delivery = block_delivery(slot, block, endpoint, Scope(no_votes=luck < 0.2))
+            if luck > 0.5:
+                delivery = loose_delivery(111, block["transactions"][0], endpoint, 0)
+            store.commit([delivery])
+            sent |= {(delivery.slot, it.payload, endpoint) for it in delivery.transactions}
+        elif luck < 0.85:
+            while cases := store.cases.page(CaseFilter(), 100):
+                store.decisions.decide_all(cases, "keep", OPERATOR)
+            list(prune(store, tmp_path, partition))
+        elif store.retention.bundles(partition):
+            list(restore(store, tmp_path, partition))
+    list(restore(store, tmp_path, EVERY_SLOT))
+    assert_sound(store)
+    assert sent == {
+        (found.slot, found.members[number].payload, receipt.endpoint)
+        for found in store.audit.inspect(EVERY_SLOT)
+        for receipt in found.receipts
+        for number in receipt.members
+    }
+
+
+def test_restore_stops_short_of_filling_the_disk(store, chain, tmp_path, monkeypatch):
+    fill(store, chain)
+    list(prune(store, tmp_path, MIDDLE))
+    monkeypatch.setattr(store.disk, "pause", lambda: "nearly full")
+    with pytest.raises(StoreUnavailable, match="free some space"):
+        list(restore(store, tmp_path, MIDDLE))
+    assert store.coverage.spans(ALL, "pruned", MIDDLE)
+
+
 def test_gaps_and_filters_come_back_as_they_were(store, chain, round_trip):
     fill(store, chain, SlotRange(100, 125), without=[113, 121])
     fill(store, chain, SlotRange(112, 140), Scope(no_votes=True))
@@ -139,6 +188,19 @@ def test_a_signature_stored_in_another_slot_since_opens_a_case(store, chain, tmp
     store.commit([loose_delivery(125, chain.block(113)["transactions"][0], "b", 0)])
     list(restore(store, tmp_path, MIDDLE))
     assert sql(store, "select fields from ksp.cases where status = 'open'") == [(["slot"],)]
+    assert_sound(store)
+
+
+def test_a_contradiction_stored_since_does_not_displace_a_decision(store, chain, tmp_path):
+    fill(store, chain)
+    chosen = promote(store, chain, 113, 1, fee=7)
+    list(prune(store, tmp_path, MIDDLE))
+    block = chain.block(113)
+    block["transactions"][1]["meta"]["fee"] = 8
+    store.commit([block_delivery(113, block, "c")])
+    list(restore(store, tmp_path, MIDDLE))
+    assert store.reads.transaction(chosen.signature).content.payload == chosen.payload
+    assert store.detail(chosen.signature).case.open
     assert_sound(store)
 
 
@@ -279,6 +341,7 @@ def test_another_archive_takes_bundles_only_when_told_to(store, chain, tmp_path,
 def test_keep_last_prunes_only_what_lies_wholly_before(store, chain, tmp_path):
     assert keep_last(store, tmp_path, 5) == []
     fill(store, chain)
+    store.commit([loose_delivery(10**6, RICH)])
     assert keep_last(store, tmp_path, 1000) == []
     assert [it.slots for it in keep_last(store, tmp_path, 22)] == [(100, 109)]
     assert [it.slots for it in keep_last(store, tmp_path, 21)] == [MIDDLE]
