@@ -46,7 +46,6 @@ def test_every_real_block_comes_back_byte_for_byte(page, ksp_home, tmp_path):  #
             for partition in partitions:
                 page.get_by_placeholder("Filter partitions").fill(partition)
                 page.locator(f'label [data-tooltip="{partition}"]').click()
-            page.screenshot(path="/tmp/dg/s0.png")
             dialog.get_by_text("Launch runs to materialize").click()
             dialog.get_by_role("button", name=re.compile("Launch.*backfill")).click()
             up.until(lambda: len(up.runs()) >= len(partitions))
@@ -58,13 +57,11 @@ def test_every_real_block_comes_back_byte_for_byte(page, ksp_home, tmp_path):  #
             page.goto(f"{up.url}/assets/raw_transactions?view=partitions&partition={partitions[3]}")
             page.get_by_text(f"Materialized ({len(blocks)})").wait_for()
             page.get_by_text("transactions_per_second").first.wait_for()
-            page.screenshot(path="/tmp/dg/s1.png")
 
             slot = max(blocks)
             asked = len(provider.calls("getBlock"))
             page.goto(f"{up.url}/locations/ksp/jobs/campaign/playground")
             page.locator(".CodeMirror").first.click()
-            page.screenshot(path="/tmp/dg/s2.png")
             page.keyboard.press("ControlOrMeta+A")
             page.keyboard.insert_text(
                 f"ops: {{fetch: {{config: {{range: {slot}..{slot}, refetch: true}}}}}}"
@@ -73,6 +70,5 @@ def test_every_real_block_comes_back_byte_for_byte(page, ksp_home, tmp_path):  #
             page.get_by_text(re.compile(r"Campaign \d+: complete, with 0 new")).wait_for(
                 timeout=240_000
             )
-            page.screenshot(path="/tmp/dg/s3.png")
             assert slot in [it.params[0] for it in provider.calls("getBlock")[asked:]]
             assert stored_bytes(up.store) == expected
