@@ -132,7 +132,10 @@ class Oracle:
                 if not any(sha256(it.payload).digest() == choice.chosen_hash for it in contenders):
                     continue
                 chosen = next(it for it in copies if it.hash == choice.chosen_hash)
-                require(at_least(canonical, chosen), "best", f"{name} displaced a decision")
+                # A restore can bring back an operator's word against a standing decision.
+                lapsed = choice.action == "overruled" and chosen.passed_over
+                stands = lapsed or at_least(canonical, chosen)
+                require(stands, "best", f"{name} displaced a decision")
                 contenders = [it for it in contenders if not it.passed_over]
             if not contenders:
                 continue

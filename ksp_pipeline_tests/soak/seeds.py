@@ -47,6 +47,7 @@ def _run(seed, cluster, plant):
                 f"  repeat: make soak ARGS='--first {seed} --count 1{planted}'",
                 flush=True,
             )
+            system.describe_store()
             return {"seeds": 1, "failed": 1, **system.counts}
     shutil.rmtree(home)
     picture = system.picture

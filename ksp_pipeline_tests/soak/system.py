@@ -6,6 +6,8 @@ from collections import Counter
 from contextlib import ExitStack
 from itertools import count
 
+import psycopg
+
 from ksp_pipeline_tests.soak import require
 from ksp_pipeline_tests.soak.oracle import Oracle
 from ksp_pipeline_tests.soak.processes import Command, kill_postgres
@@ -14,6 +16,7 @@ from ksp_pipeline_tests.soak.world import World
 
 PARTITION_WIDTH = 10
 
+_DESCRIBED = ("coverage", "block_variants", "variants", "cases", "history", "bundles", "changes")
 _LIVE = """
 [live]
 poll_interval = 0.1
@@ -115,6 +118,13 @@ class System(ExitStack):
         self.counts["Postgres crashes"] += 1
         kill_postgres(self._cluster)
         self._cluster.start()
+
+    def describe_store(self):
+        """For whoever reads a failure."""
+        with psycopg.connect(self.url) as connection, (self._home / "store.txt").open("w") as file:
+            for view in _DESCRIBED:
+                rows = connection.execute(f"select it::text from ksp.{view} it")
+                print(f"== {view}", *(text for (text,) in rows), sep="\n", file=file)
 
     def _abandon(self):
         for command in self.running:

@@ -30,17 +30,17 @@ def test_nothing_is_lost(soak, seed):
 
 
 @pytest.mark.parametrize(
-    ("plant", "invariants"),
+    ("plant", "seed", "invariants"),
     [
-        ("trust-32007", "complete|progress"),
-        ("coverage-before-data", "complete"),
-        ("overwrite-a-variant", "lost|provenance"),
-        ("first-copy-wins", "best"),
+        ("trust-32007", 2, "complete|progress"),
+        ("coverage-before-data", 1, "complete"),
+        ("overwrite-a-variant", 1, "lost|provenance"),
+        ("first-copy-wins", 1, "best"),
     ],
 )
-def test_a_planted_fault_is_caught(soak, plant, invariants):
+def test_a_planted_fault_is_caught(soak, plant, seed, invariants):
     # The first seed is enough as a rule, but timing decides what a seed reaches.
-    done = soak("--plant", plant, "--first", 1, "--count", 12, "--fail-fast")
+    done = soak("--plant", plant, "--first", seed, "--count", 12, "--fail-fast")
     failure = re.search(rf"seed (\d+) FAILED: ({invariants}): ", done.stdout)
     assert done.returncode == 1 and failure, done.stdout + done.stderr
     assert f"make soak ARGS='--first {failure[1]} --count 1 --plant {plant}'" in done.stdout
