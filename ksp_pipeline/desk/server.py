@@ -12,6 +12,8 @@ from ksp_pipeline.errors import KspError, UsageError
 
 MAX_CONNECTIONS = 128
 _DRAIN_SECONDS = 5
+# Longer than clients keep an idle connection, or a post can cross its closing and be lost.
+_IDLE_SECONDS = 75
 
 
 def listen(host: str, port: int, token: str) -> socket.socket:
@@ -55,6 +57,7 @@ def make_server(app: ASGIApp) -> uvicorn.Server:
         proxy_headers=False,
         ws="none",
         limit_concurrency=MAX_CONNECTIONS,
+        timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     return uvicorn.Server(config)
