@@ -111,12 +111,14 @@ class Cases:
         """In slot order. `after` is the cursor of the last case of the page before."""
         slot, key = after or (-1, 0)
         later = "(c.slot, c.key) > (%(slot)s::int8, %(key)s::int8)"
+        # Given two lower bounds, the index may start from the earlier one.
+        onward = f"{later} and slot <= %(last)s" if slot >= wanted.slots.first else _IN_RANGE
         order = "order by slot, key limit %(size)s"
         # The first few of each group, so that a rare group is found as fast as a common one.
         parts = [
             f"""(select {_CASE} from case_group g, lateral (
                      select * from conflict_case c
-                     where c.group_id = g.id and {status} and {_IN_RANGE} and {later} {order}) c
+                     where c.group_id = g.id and {status} and {onward} {order}) c
                  where {counted} > 0 and {_GROUP_MATCHES})"""
             for name, (status, counted) in _STATUSES.items()
             if wanted.status in (name, "all")
