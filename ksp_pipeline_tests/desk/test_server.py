@@ -23,12 +23,24 @@ CALL = {"jsonrpc": "2.0", "id": 1, "method": "getSlot"}
 def snapshot(**fields):
     now = datetime.now(UTC)
     source = SourceSnapshot(
-        **dict(id="poll", kind="http-blocks", role="redundant", priority=0, required=True),
-        **dict(state="Streaming", health="Healthy", continuity="proven", error=None),
-        **dict(slot=140, lag_slots=2, queued_bytes=0, counters=Counters(reconnects=3)),
+        id="poll",
+        kind="http-blocks",
+        role="redundant",
+        priority=0,
+        required=True,
+        state="Streaming",
+        health="Healthy",
+        continuity="proven",
+        error=None,
+        slot=140,
+        lag_slots=2,
+        queued_bytes=0,
+        counters=Counters(reconnects=3),
     )
-    usual = dict(run="r", sequence=1, time=now, started_at=now, activity="following", scope="all")
-    return Snapshot(**usual | dict(state="Running", health="Healthy", sources=[source]) | fields)
+    fields = {"state": "Running", "health": "Healthy", "sources": [source]} | fields
+    return Snapshot(
+        run="r", sequence=1, time=now, started_at=now, activity="", scope="all", **fields
+    )
 
 
 def scrape(desk):
