@@ -72,11 +72,13 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     def scope(self, no_votes: bool | None = None, accounts: Sequence[str] = ()) -> Scope:
         return Scope.of(self.no_votes if no_votes is None else no_votes, accounts or self.accounts)
 
-    def open_store(self) -> Store:
+    def store_url(self) -> str:
         """Starts the private cluster if that is where the archive is."""
-        url = self.database_url or Cluster(self.home_path).start()
+        return self.database_url or Cluster(self.home_path).start()
+
+    def open_store(self) -> Store:
         network = network_name(self.network) if self.network else None
-        return Store(url, network, self.partition_width)
+        return Store(self.store_url(), network, self.partition_width)
 
     def http_endpoints(self, network: str, *roles: Role) -> list[Endpoint]:
         """Those that have one of the roles; or all, if none is given."""

@@ -22,10 +22,12 @@ def sql(
     """Open psql on the archive. Its views are in the schema ksp."""
     from ksp_pipeline.store.psql import find_psql, login
 
-    with options.settings_with().open_store() as store:
-        connection_string, environment = login(store.url)
+    settings = options.settings_with()
+    connection_string, environment = login(settings.store_url())
     if dsn:
+        # The Store stays unopened, so that a new cluster is empty enough for pg_restore.
         say(connection_string)
         return
+    settings.open_store().close()
     psql = find_psql()
     os.execve(psql, [psql, "-d", connection_string, *(arguments or ())], os.environ | environment)

@@ -51,12 +51,7 @@ class Database:
     """Lends autocommit connections to any thread, and keeps them for the next."""
 
     def __init__(self, url: str) -> None:
-        try:
-            self._parameters: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
-        except psycopg.Error:
-            raise UsageError(
-                "the database URL is malformed: write postgresql://USER:PASSWORD@HOST/DATABASE"
-            ) from None
+        self._parameters: dict[str, Any] = _DEFAULTS | parameters_of(url)
         self._idle: deque[Connection] = deque()
 
     def connect(self) -> Connection:
@@ -113,6 +108,15 @@ class Database:
                 connection.close()
             return connection
         return self.connect()
+
+
+def parameters_of(url: str) -> dict[str, str]:
+    try:
+        return {name: str(value) for name, value in conninfo_to_dict(url).items()}
+    except psycopg.Error:
+        raise UsageError(
+            "the database URL is malformed: write postgresql://USER:PASSWORD@HOST/DATABASE"
+        ) from None
 
 
 @contextmanager

@@ -3,10 +3,11 @@
 import shutil
 from typing import NamedTuple
 
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.conninfo import make_conninfo
 
 from ksp_pipeline.errors import StoreError
 from ksp_pipeline.store.cluster.programs import find_programs
+from ksp_pipeline.store.database import parameters_of
 
 
 class Login(NamedTuple):
@@ -16,7 +17,7 @@ class Login(NamedTuple):
 
 
 def login(url: str) -> Login:
-    parameters = {name: str(value) for name, value in conninfo_to_dict(url).items()}
+    parameters = parameters_of(url)
     password = parameters.pop("password", None)
     parameters.pop("sslpassword", None)
     return Login(make_conninfo(**parameters), {"PGPASSWORD": password} if password else {})

@@ -5,11 +5,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
-from psycopg.conninfo import conninfo_to_dict
 
 from ksp_pipeline.errors import UsageError
 from ksp_pipeline.raw.slots import SlotRange
-from ksp_pipeline.store.database import Database, translated
+from ksp_pipeline.store.database import Database, parameters_of, translated
 from ksp_pipeline.store.ranges import range_text, ranges_of
 
 DAGSTER_SCHEMA = "ksp_dagster"
@@ -97,7 +96,7 @@ class Runs:
 
 def sqlalchemy_url(url: str, schema: str) -> str:
     """For dagster-postgres, whose event writes fail on psycopg 3."""
-    parameters = {name: str(value) for name, value in conninfo_to_dict(url).items()}
+    parameters = parameters_of(url)
     parameters["options"] = f"{parameters.get('options', '')} -c search_path={schema}".strip()
     parameters["application_name"] = "dagster"
     # In this place, SQLAlchemy masks the password whenever it prints the URL.

@@ -25,7 +25,7 @@ def test_the_documented_queries_run_through_psql(ksp, provider):
     assert unproven == []
 
 
-def test_every_view_and_column_is_documented(ksp):
+def test_every_view_and_column_is_documented(ksp, store):
     with psycopg.connect(ksp("sql", "--dsn").stdout) as connection:
         columns = connection.execute(
             """select table_name, column_name from information_schema.columns
