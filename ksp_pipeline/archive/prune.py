@@ -39,7 +39,9 @@ def keep_last(store: Store, folder: Path, slots: int) -> list[Pruned]:
 
 def before_last(store: Store, slots: int) -> SlotRange | None:
     extent = store.reads.extent()
-    return SlotRange(0, extent.last - slots) if extent and extent.last >= slots else None
+    # Coverage has a say, since a loose transaction's slot is only its provider's word.
+    newest = min(extent.last, store.served.bounds().tip) if extent else -1
+    return SlotRange(0, newest - slots) if newest >= slots else None
 
 
 def foresee(store: Store, slots: SlotRange) -> Iterator[Pruned]:

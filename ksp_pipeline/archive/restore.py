@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ksp_pipeline.archive.bundles import archive_id, list_bundles, open_bundle
+from ksp_pipeline.archive.bundles import Bundle, archive_id, list_bundles, open_bundle
 from ksp_pipeline.archive.selection import ahead
-from ksp_pipeline.errors import NotFound
+from ksp_pipeline.errors import NotFound, StoreUnavailable
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.facade import Store
-from ksp_pipeline.store.records import unpacked
+from ksp_pipeline.store.records import Unpacked, unpacked
 
 
 class Restored(NamedTuple):
@@ -43,8 +43,17 @@ def restore(
         for bundle in bundles:
             if bundle.manifest.genesis_hash:
                 store.bind(bundle.manifest.genesis_hash)
-            name, records = bundle.path.name, ahead(map(unpacked, bundle.records()))
+            name, records = bundle.path.name, ahead(_records(store, bundle))
             added = retention.restore(
                 bundle.slots, name, records, store.partition_width, ours=name in known
             )
             yield Restored(bundle.slots, added, bundle.path)
+
+
+def _records(store: Store, bundle: Bundle) -> Iterator[Unpacked]:
+    for record in bundle.records():
+        if store.disk.pause():
+            raise StoreUnavailable(
+                "the disk under Postgres is nearly full: free some space, and restore again"
+            )
+        yield unpacked(record)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ksp_pipeline.cli import options
-from ksp_pipeline.cli.output import EXIT_GAPS, count, say, say_json, size
+from ksp_pipeline.cli.output import EXIT_GAPS, count, note, say, say_json, size
 from ksp_pipeline.cli.progress import interruptible, shown_progress
+from ksp_pipeline.errors import CorruptSegment
 
 if TYPE_CHECKING:
     from ksp_pipeline.archive.verify import Verified
@@ -59,7 +60,14 @@ def verify(
                 run = options.new_run()
                 witnesses = [witness(store, it, wanted, run, **work) for it in endpoints]
                 verified = verify_range(store, wanted, scope, signatures=signatures, **work)
-            verdict = store.coverage.verdict(scope, wanted)
+            try:
+                verdict = store.coverage.verdict(scope, wanted)
+            except CorruptSegment:
+                if not verified.findings:
+                    raise
+                # The damaged page is one that counting needs.
+                note(*_verified_lines(verified, signatures))
+                raise typer.Exit(1) from None
             unasked = subtract(verdict.gaps, store.coverage.spans(scope, "asked", wanted))
     unanswered = any(it.unanswered for it in witnesses)
     failed = bool(verified.findings or verified.unsigned)

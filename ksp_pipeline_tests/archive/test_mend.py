@@ -8,7 +8,7 @@ from ksp_pipeline.raw.slots import EVERY_SLOT, SlotRange
 from ksp_pipeline.simulator import Chain, Provider, faults, rewrites
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline_tests.building import endpoints, loose_delivery, sql, stored_bytes, true_bytes
-from ksp_pipeline_tests.fixtures import NETWORK
+from ksp_pipeline_tests.fixtures import NETWORK, Command
 from ksp_pipeline_tests.reading import SLOTS, fill, promote
 from ksp_pipeline_tests.upkeep import CORRUPT, assert_sound, contents, fill_richly
 
@@ -172,7 +172,9 @@ def test_a_page_that_rots_on_disk_is_found_and_mended(own_cluster, part):
         own_cluster.start()
         with pytest.raises(CorruptSegment, match="ksp verify"):
             stored_bytes(store)
-        assert {kind for _, kind in found(store)} == {"page"}
+        report = Command(url)("verify", slots, status=1)
+        assert "cannot read a page" in report.stdout + report.stderr
+        assert {kind for _, kind in store.audit.damage(slots)} == {"page"}
         assert mend(store, provider).complete
         assert contents(store) == before
         assert_sound(store)
