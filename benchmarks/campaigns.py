@@ -18,7 +18,7 @@ def run(bench):
 
 
 def _spread(bench):
-    corpus, limit = Corpus("tiny", 3_600, seed=20), {"requests_per_second": 15}
+    corpus, limit = Corpus("tiny", 4_500, seed=20), {"requests_per_second": 15}
     with serve(corpus) as url:
         one = _campaign(bench, corpus, [url], corpus.range, **limit)
         three = _campaign(bench, corpus, [f"{url}/{it}" for it in "abc"], corpus.range, **limit)

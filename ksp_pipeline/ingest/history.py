@@ -1,6 +1,9 @@
 """Fills an account scope from address history. What that covers is attested, never proven."""
 
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ksp_pipeline.errors import EndpointError
 from ksp_pipeline.ingest.fetcher import Fetcher
@@ -12,6 +15,12 @@ from ksp_pipeline.raw.slots import MAX_SLOT, SlotRange, subtract, total, union
 from ksp_pipeline.store.facade import Store
 
 _MOST_CAUSES = 1_000
+
+
+class _Page(NamedTuple):
+    slots: SlotRange
+    """Those that are listed whole with it, and were not before. It may be empty."""
+    waiting: set[Entry]
 
 
 def unfilled(store: Store, scope: Scope, slots: SlotRange) -> list[SlotRange]:
@@ -60,37 +69,56 @@ class History:
         It attests only within `slots`: the slot of a listing's cursor is not listed whole.
         """
         scope = Scope(self.scope.no_votes, frozenset([listing.account]))
-        count, done = 0, self.slots.last + 1
-        for page in listing.pages():
-            first, last = listing.listed
-            if limit is not None and count + len(page) > limit:
-                first, page = page[limit - count].slot + 1, page[: limit - count]
-            count += len(page)
-            self._fetch(page, refetch)
-            fresh = SlotRange(max(first, self.slots.first), min(last, done - 1))
-            for run in subtract(union([fresh]), union((it, it) for it in self.failed)):
-                self.fetcher.store.coverage.attest(scope, run)
-                self.fetcher.progress.slots += run.size
-            done = min(done, first)
-            self.lowest = min(self.lowest, done)
-            if count == limit:
-                return count
+        under_way: deque[_Page] = deque()
+        count = 0
+
+        # One stream of tasks, so that the next page is listed while this one is being fetched.
+        def tasks() -> Iterator[TransactionTask]:
+            nonlocal count
+            above = self.slots.last + 1
+            for page in listing.pages():
+                first, last = listing.listed
+                if limit is not None and count + len(page) > limit:
+                    first, page = page[limit - count].slot + 1, page[: limit - count]
+                count += len(page)
+                wanted = page if refetch else self._lacking(page)
+                under_way.append(_Page(SlotRange(first, min(last, above - 1)), set(wanted)))
+                above = min(above, first)
+                self._attest(scope, under_way)
+                self.fetcher.report()
+                yield from (
+                    TransactionTask(it.signature, self.origin, self.scope, it.slot) for it in wanted
+                )
+                if count == limit:
+                    return
+
+        for task, outcome in self.fetcher.run(tasks()):
+            assert task.slot is not None
+            if isinstance(outcome, EndpointError):
+                self.failed.add(task.slot)
+                if len(self.causes) < _MOST_CAUSES:
+                    self.causes[task.slot] = f"a listed transaction did not come: {outcome}"
+            for it in under_way:
+                it.waiting.discard(Entry(task.slot, task.signature))
+            self._attest(scope, under_way)
+        if count == limit:
+            return count
         if not listing.whole:
             self.causes[listing.slots.first] = listing.cause
         elif listing.slots.last < self.slots.last and listing.problems:
             self.causes[max(listing.slots.first, listing.slots.last + 1)] = listing.cause
         return count
 
-    def _fetch(self, page: list[Entry], refetch: bool) -> None:
-        stored = {} if refetch else self.fetcher.store.reads.slots_of(it.signature for it in page)
-        tasks = (
-            TransactionTask(signature, self.origin, self.scope, slot)
-            for slot, signature in page
-            if stored.get(signature) != slot
-        )
-        for task, outcome in self.fetcher.run(tasks):
-            if isinstance(outcome, EndpointError):
-                assert task.slot is not None
-                self.failed.add(task.slot)
-                if len(self.causes) < _MOST_CAUSES:
-                    self.causes[task.slot] = f"a listed transaction did not come: {outcome}"
+    def _lacking(self, page: list[Entry]) -> list[Entry]:
+        stored = self.fetcher.store.reads.slots_of(it.signature for it in page)
+        return [it for it in page if stored.get(it.signature) != it.slot]
+
+    def _attest(self, scope: Scope, under_way: deque[_Page]) -> None:
+        """In order, since a slot's transactions may start on an earlier page."""
+        while under_way and not under_way[0].waiting:
+            first, last = under_way.popleft().slots
+            fresh = union([(max(first, self.slots.first), last)])
+            for run in subtract(fresh, union((it, it) for it in self.failed)):
+                self.fetcher.store.coverage.attest(scope, run)
+                self.fetcher.progress.slots += run.size
+            self.lowest = min(self.lowest, first, self.slots.last + 1)

@@ -21,6 +21,7 @@ _PUBLIC_HOSTS = {"api.mainnet-beta.solana.com"} | {
 # Published: 40 calls of one method in 10 s, and 100 MB in 30 s, counting replies under way.
 _PUBLIC_LIMITS = Limits(requests_per_second=3.5, bytes_per_second=2.5e6, concurrency=2)
 _DEFAULT_LIMITS = Limits(requests_per_second=None, bytes_per_second=None, concurrency=32)
+_MOST_BY_DEFAULT = 128
 
 
 class Endpoint(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -46,6 +47,10 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         check_headers(self.headers)
         limits = _PUBLIC_LIMITS if host in _PUBLIC_HOSTS else _DEFAULT_LIMITS
         defaults = {"id": derive_id(self.url, host), "provider": host, **limits._asdict()}
+        if self.requests_per_second and limits is _DEFAULT_LIMITS:
+            # Enough to reach the rate, when a reply takes a quarter of a second.
+            enough = min(_MOST_BY_DEFAULT, round(self.requests_per_second / 4))
+            defaults["concurrency"] = max(limits.concurrency, enough)
         missing = {name: value for name, value in defaults.items() if not getattr(self, name)}
         return msgspec.structs.replace(self, **missing)
 

@@ -67,6 +67,8 @@ class Pool:
         self._health = [Health(it, it.id in known, known.get(it.id, 0)) for it in endpoints]
         self._clients = {endpoint.id: Client(endpoint) for endpoint in endpoints}
         self._closed = threading.Event()
+        self._queues: dict[tuple[Health, ...], threading.Lock] = {}
+        self._released = threading.Event()
 
     def close(self) -> None:
         """Calls that are waiting fail at once, with the code `stopped`."""
@@ -180,20 +182,34 @@ class Pool:
     def _admit(self, ready: list[Health]) -> tuple[Health, int] | None:
         """A lane on one of the endpoints of the best priority, or None after a pause."""
         best = min(health.endpoint.priority for health in ready)
-        peers = [health for health in ready if health.endpoint.priority == best]
+        peers = tuple(health for health in ready if health.endpoint.priority == best)
+        # One thread asks at a time: all of them polling the limiter would use up the CPU.
+        with self._queues.setdefault(peers, threading.Lock()):
+            admitted = self._ask_limiter(peers)
+        if not admitted:
+            return None
+        health, lane, wait = admitted
+        self._closed.wait(wait)
+        return health, lane
+
+    def _ask_limiter(self, peers: tuple[Health, ...]) -> tuple[Health, int, float] | None:
+        self._released.clear()
         waits = []
         for health in sorted(peers, key=lambda it: (it.in_flight, it.turns)):
             self._sleep(0)
+            if health.not_before > time.monotonic():
+                return None  # It failed while this thread queued.
             lane, wait, cooling = self._limiter.admit(health.endpoint.id, health.endpoint.limits)
             if lane:
                 health.turns += 1
-                self._closed.wait(wait)
-                return health, lane
+                return health, lane, wait
             if cooling:
                 health.cool(wait)
                 return None
             waits.append(wait)
-        self._sleep(min(waits) + _LANE_POLL * (0.5 + random.random()))
+        # Only a lane comes free early, and only this process's own release says so.
+        pause = self._closed if min(waits) > _LANE_POLL else self._released
+        pause.wait(min(waits) + _LANE_POLL * (0.5 + random.random()))
         return None
 
     def _exchange(
@@ -237,6 +253,7 @@ class Pool:
             report = Report(seconds or time.monotonic() - started, size, failed, cool_for, denied)
             if not self._closed.is_set():
                 self._limiter.release(endpoint.id, endpoint.limits, lane, report)
+            self._released.set()
 
     def _check_genesis(self, genesis_hash: str) -> None:
         if not (genesis_hash.isascii() and genesis_hash.isalnum() and len(genesis_hash) <= 64):

@@ -5,7 +5,8 @@ import pytest
 from ksp_pipeline.backfill.request import Address
 from ksp_pipeline.errors import EndpointError
 from ksp_pipeline.ingest import listing
-from ksp_pipeline.raw.slots import SlotRange
+from ksp_pipeline.raw.scope import Scope
+from ksp_pipeline.raw.slots import EVERY_SLOT, SlotRange
 from ksp_pipeline.raw.wire import signature_text
 from ksp_pipeline.simulator import faults, signature
 from ksp_pipeline.simulator.accounts import BUSY, RARE, named
@@ -125,17 +126,27 @@ def test_a_listed_transaction_that_does_not_come_is_a_gap(store, chain, provider
     assert fetch(store, [provider], **bounds).gaps == [(slot, slot)]
 
 
-def test_an_outage_halfway_resumes_without_fetching_twice(store, provider, history, monkeypatch):
+def test_it_attests_nothing_past_what_is_stored_and_resumes_there(
+    store, chain, provider, history, monkeypatch
+):
     monkeypatch.setattr(health, "_PATIENCE", 0.1)
-    result = fetch(store, [provider], watch=lambda it: it.transactions >= 14 and provider.down())
-    held = set(stored_signatures(store))
-    assert result.state == "failed" and 14 <= len(held) < len(history)
+    late, attested = history[30], []
+    provider.script("getTransaction", faults.Stall(), on=[late])
+
+    def fail_once_all_the_rest_is_in(progress):
+        if progress.transactions == len(history) - 1 and not attested:
+            attested.extend(store.coverage.spans(Scope.of(False, [BUSY]), "attested", EVERY_SLOT))
+            provider.down()
+
+    assert fetch(store, [provider], watch=fail_once_all_the_rest_is_in).state == "failed"
+    assert chain.slot_of(late) < attested[0].first < 140
+    provider.heal()
     provider.up()
     provider.requests.clear()
     assert fetch(store, [provider]).complete
     assert stored_signatures(store) == history
-    # A listing looks up its cursor, to be sure that the node knows it.
-    assert len(held & set(fetched(provider))) <= 1
+    # A listing also looks up its cursor, to be sure that the node knows it.
+    assert late in fetched(provider) and len(fetched(provider)) <= 3
 
 
 def test_an_unknown_cursor_is_an_error_and_not_an_empty_history(store, provider):

@@ -20,6 +20,17 @@ def test_failover_follows_the_named_order_and_moves_on_only_after_a_failure(
     assert result.complete and whole_blocks(provider) == [110]
 
 
+def test_nothing_waits_for_a_throttled_endpoint_while_another_idles(store, chain, provider, second):
+    provider.script("getBlock", faults.Http(429, retry_after=3_000))
+    assert campaign(store, [provider, second], "100..140").complete
+    assert whole_blocks(second) == list(chain.slots()) and len(whole_blocks(provider)) <= 3
+
+
+def test_a_high_rate_limit_brings_the_connections_to_reach_it(provider):
+    limits = [{}, {"requests_per_second": 400}, {"requests_per_second": 400, "concurrency": 5}]
+    assert [endpoints(provider, **it)[0].concurrency for it in limits] == [32, 100, 5]
+
+
 def test_a_spread_gives_a_pruned_node_only_the_slots_that_it_holds(store, chain, provider, second):
     second.floor = 121
     provider.latency = second.latency = 0.02

@@ -51,6 +51,15 @@ def test_a_newer_version_is_a_visible_gap_until_repair_closes_it(ksp, store, cha
     assert_whole(store, chain)
 
 
+def test_nul_and_large_integers_come_back_exactly(ksp, store, chain, provider):
+    awkward = {"logMessages": ["a\0b"], "fee": 2**64 - 1, "computeUnitsConsumed": 2**53 + 1}
+    chain.edit(100, lambda block: block["transactions"][0]["meta"].update(awkward))
+    ksp("backfill", "100", "--rpc", provider.url)
+    assert stored_bytes(store) == true_bytes(chain, 100, 100)
+    columns = "select fee, compute_units from ksp.transactions where index = 0"
+    assert sql(store, columns) == [(2**64 - 1, 2**53 + 1)]
+
+
 def test_it_resumes_after_kill_9_with_nothing_lost_or_doubled(ksp, store, chain, provider):
     ksp.environment["KSP_PROCESSES"] = "2"
     provider.script("getBlock", faults.Stall(), on=[112, 130])
