@@ -39,6 +39,8 @@ concurrency:
       - {key: ksp/bulk, limit: 2}
 run_queue:
   dequeue_interval_seconds: 1
+  dequeue_use_threads: true
+  dequeue_num_workers: 4
 
 retention:
   sensor:

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
-
 from ksp_pipeline.errors import UsageError
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.database import Database, parameters_of, translated

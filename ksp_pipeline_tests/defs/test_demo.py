@@ -9,6 +9,7 @@ import pytest
 
 from ksp_pipeline.defs import control, keys
 from ksp_pipeline.errors import KspError
+from ksp_pipeline.store.facade import Store
 from ksp_pipeline_tests.defs.running import (
     Up,
     free_ports,
@@ -23,7 +24,7 @@ pytestmark = [slow, pytest.mark.timeout(900)]
 CHECKOUT = Path(__file__).parents[2]
 
 
-def test_the_demo_shows_everything_and_leaves_real_data_alone(ksp_home, database_url, store):
+def test_the_demo_shows_everything_and_leaves_real_data_alone(ksp_home, database_url):
     with Up(ksp_home, "--demo", KSP_DATABASE_URL=database_url).running("demo") as up:
         assert any(it.status.name in ("STARTED", "SUCCESS") for it in up.runs("__ASSET_JOB"))
         up.until(lambda: (up.shown(keys.CONFLICT_CASES) or {}).get("first_open_cases"))
@@ -39,7 +40,8 @@ def test_the_demo_shows_everything_and_leaves_real_data_alone(ksp_home, database
         assert not [it for it in up.runs() if it.is_failure]
         assert up.interrupt() == 0
         assert not processes_in(ksp_home)
-    assert store.activity.totals().transactions == 0
+    with Store(database_url) as real:
+        assert real.activity.totals().transactions == 0
     assert {it.name for it in ksp_home.iterdir()} == {"demo", "up.txt"}
 
 
