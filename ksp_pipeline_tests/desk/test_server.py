@@ -61,7 +61,9 @@ def eventually(condition):
 def test_the_command_serves_on_loopback_and_stops_quietly(ksp, stop):
     with ksp.start("serve", "--port", 0) as process:
         try:
-            with Desk(re.search(r"http://127.0.0.1:\d+", process.stderr.readline())[0]) as desk:
+            said = process.stderr.readline()
+            assert said.startswith("The Desk is at"), said + process.stderr.read()
+            with Desk(re.search(r"http://127.0.0.1:\d+", said)[0]) as desk:
                 assert "Store Desk" in desk.get("/").text
                 assert desk.get("/static/desk.css").headers["content-type"].startswith("text/css")
                 assert desk.result("getHealth") == "ok"
