@@ -62,6 +62,9 @@ class Members:
         self._signatures = signatures
         count = len(signatures) // SIGNATURE_SIZE
         try:
+            # One flipped bit in the frame's header would turn its checksum off.
+            if not zstandard.get_frame_parameters(compressed).has_checksum:
+                raise CorruptSegment("a segment has lost its checksum")
             self._body = zstandard.decompress(compressed)
             sizes = struct.unpack_from(f"<{2 * count}I", self._body)
         except (zstandard.ZstdError, struct.error, MemoryError, OverflowError):

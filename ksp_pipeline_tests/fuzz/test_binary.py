@@ -3,10 +3,11 @@
 import struct
 from base64 import b64decode, b64encode
 
+import pytest
 import zstandard
 from solders.transaction import VersionedTransaction
 
-from ksp_pipeline.errors import BadData
+from ksp_pipeline.errors import BadData, CorruptSegment
 from ksp_pipeline.raw import wire
 from ksp_pipeline.raw.canonical import canonicalize
 from ksp_pipeline.raw.scope import Scope
@@ -70,7 +71,8 @@ def test_a_damaged_segment_is_refused_or_unchanged(rng):
         case 0:
             signatures = mutated(rng, signatures)
         case 1:
-            compressed = zstandard.compress(mutated(rng, zstandard.decompress(compressed)))
+            body = mutated(rng, zstandard.decompress(compressed))
+            compressed = zstandard.ZstdCompressor(write_checksum=True).compress(body)
         case 2:
             compressed += rng.randbytes(rng.randrange(3))
         case _:
@@ -78,6 +80,14 @@ def test_a_damaged_segment_is_refused_or_unchanged(rng):
             compressed, digest = mutated(rng, compressed), None
     back = Members(signatures, compressed, digest)
     assert [it.payload for it in back] == [it.payload for it in segment.members]
+
+
+def test_a_segment_whose_checksum_is_turned_off_is_refused():
+    segment = Segment([canonicalize(entries()[0])])
+    compressed = bytearray(segment.compressed())
+    compressed[4] &= ~0b100
+    with pytest.raises(CorruptSegment):
+        Members(segment.signatures, bytes(compressed))
 
 
 @fuzz(10_000)
