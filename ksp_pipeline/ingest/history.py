@@ -42,6 +42,9 @@ class History:
     lowest: int = MAX_SLOT
     """How far down it has been through a listing."""
 
+    def __post_init__(self) -> None:
+        self._away = self.fetcher.store.coverage.bundles_away()
+
     def acquire(self, *, refetch: bool = False) -> None:
         """Raises EndpointError only when every endpoint is down. The Store has the verdict."""
         coverage = self.fetcher.store.coverage
@@ -51,14 +54,15 @@ class History:
             return
         # Each account keeps its own coverage, so a scope that gains one lists only that one.
         parts = [Scope(self.scope.no_votes, frozenset([it])) for it in sorted(self.scope.accounts)]
-        runs = {part: wanted if refetch else self.unfilled(part) for part in parts}
+        runs = {part: wanted if refetch else self._absent(part, wanted) for part in parts}
         self.fetcher.progress.expected_slots += sum(map(total, runs.values()))
         for part in parts:
             for run in reversed(runs[part]):
                 self.fill(Listing(self.fetcher.pool, min(part.accounts), run), refetch=refetch)
         if len(parts) > 1:
-            for run in subtract(wanted, union(it for part in parts for it in self.unfilled(part))):
-                coverage.attest(self.scope, run)
+            absent = union(it for part in parts for it in self._absent(part, wanted))
+            for run in subtract(wanted, absent):
+                coverage.attest(self.scope, run, self._away)
 
     def unfilled(self, scope: Scope) -> list[SlotRange]:
         return unfilled(self.fetcher.store, scope, self.slots)
@@ -109,6 +113,12 @@ class History:
             self.causes[max(listing.slots.first, listing.slots.last + 1)] = listing.cause
         return count
 
+    def _absent(self, part: Scope, wanted: list[SlotRange]) -> list[SlotRange]:
+        """What is pruned for one account counts for nothing in a scope that was not pruned."""
+        spans = self.fetcher.store.coverage.spans
+        held = (it for kind in ("proven", "attested") for it in spans(part, kind, self.slots))
+        return subtract(wanted, union(held))
+
     def _lacking(self, page: list[Entry]) -> list[Entry]:
         stored = self.fetcher.store.reads.slots_of(it.signature for it in page)
         return [it for it in page if stored.get(it.signature) != it.slot]
@@ -119,6 +129,6 @@ class History:
             first, last = under_way.popleft().slots
             fresh = union([(max(first, self.slots.first), last)])
             for run in subtract(fresh, union((it, it) for it in self.failed)):
-                self.fetcher.store.coverage.attest(scope, run)
+                self.fetcher.store.coverage.attest(scope, run, self._away)
                 self.fetcher.progress.slots += run.size
             self.lowest = min(self.lowest, first, self.slots.last + 1)

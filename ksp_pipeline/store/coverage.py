@@ -1,15 +1,16 @@
 """What was asked for, what is proven, and what is missing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ksp_pipeline.raw.scope import Scope
-from ksp_pipeline.raw.slots import SlotRange, total
+from ksp_pipeline.raw.slots import SlotRange, subtract, total, union
 from ksp_pipeline.store.cases import Cases
 from ksp_pipeline.store.database import Database
 from ksp_pipeline.store.ranges import range_text, ranges_of
 from ksp_pipeline.store.segments import Locator
-from ksp_pipeline.store.writing import run_write
+from ksp_pipeline.store.writing import Write, run_write
 
 _SCOPE = "%(no_votes)s, %(accounts)s::text[]"
 _SLOTS = "%(slots)s::int8range"
@@ -64,9 +65,28 @@ class Coverage:
         """From now on, whatever is not proven in these slots is a gap."""
         self._add(scope, "asked", slots)
 
-    def attest(self, scope: Scope, slots: SlotRange) -> None:
-        """Every transaction that address history lists in these slots is committed."""
-        self._add(scope, "attested", slots)
+    def bundles_away(self) -> list[str]:
+        """The names of those that are pruned and not restored."""
+        query = "select name from bundle where restored_at is null"
+        return [name for (name,) in self._database.rows(query)]
+
+    def attest(self, scope: Scope, slots: SlotRange, away: Sequence[str] = ()) -> None:
+        """Every transaction that address history lists in these slots is committed.
+
+        `away` is `bundles_away` from before the first was looked up. Slots that were pruned since
+        have lost theirs again, and stay a gap.
+        """
+
+        def work(write: Write) -> None:
+            since = write.connection.execute(
+                """select first_slot, last_slot from bundle
+                   where restored_at is null and name <> all(%s::text[])""",
+                (list(away),),
+            )
+            for run in subtract(union([slots]), union(since)):
+                write.journal.add_span(scope, "attested", run)
+
+        run_write(self._database, self._locator, "attested", work)
 
     def unproven(self, scope: Scope, slots: SlotRange) -> list[SlotRange]:
         """The slots that no block covers, or did before it was pruned."""

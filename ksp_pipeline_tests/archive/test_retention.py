@@ -12,9 +12,11 @@ from ksp_pipeline.archive.restore import restore
 from ksp_pipeline.archive.verify import verify
 from ksp_pipeline.backfill.repair import repair
 from ksp_pipeline.errors import BadData, NotFound, StoreUnavailable, WrongNetwork
+from ksp_pipeline.ingest.fetcher import Fetcher
+from ksp_pipeline.ingest.history import History
 from ksp_pipeline.raw.scope import ALL, Scope
 from ksp_pipeline.raw.slots import EVERY_SLOT, SlotRange
-from ksp_pipeline.simulator import rewrites
+from ksp_pipeline.simulator import accounts, rewrites
 from ksp_pipeline.store.cases import CaseFilter
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline_tests.building import (
@@ -202,6 +204,37 @@ def test_a_contradiction_stored_since_does_not_displace_a_decision(store, chain,
     assert store.reads.transaction(chosen.signature).content.payload == chosen.payload
     assert store.detail(chosen.signature).case.open
     assert_sound(store)
+
+
+def test_history_does_not_attest_what_a_prune_has_just_taken(store, chain, provider, tmp_path):
+    fill(store, chain, scope=Scope.of(no_votes=True))
+    scope = Scope.of(accounts=[accounts.BUSY])
+    with Fetcher(store, endpoints(provider), "run") as fetcher:
+        history = History(fetcher, SLOTS, scope, "backfill")
+        look_up = store.reads.slots_of
+
+        def overtaken(signatures):
+            stored = look_up(signatures)
+            list(prune(store, tmp_path, MIDDLE))
+            return stored
+
+        store.reads.slots_of = overtaken
+        history.acquire()
+        assert store.coverage.verdict(scope, SLOTS).gaps == [MIDDLE]
+        History(fetcher, SLOTS, scope, "repair").acquire()
+    assert not store.coverage.verdict(scope, SLOTS).gaps
+
+
+def test_a_scope_that_gains_an_account_lists_the_pruned_one_again(store, chain, provider, tmp_path):
+    def acquire(*keys):
+        with Fetcher(store, endpoints(provider), "run") as fetcher:
+            History(fetcher, MIDDLE, Scope.of(accounts=keys), "backfill").acquire()
+        return stored_bytes(store)
+
+    first = acquire(accounts.BUSY)
+    list(prune(store, tmp_path, MIDDLE))
+    assert acquire(accounts.BUSY) == []
+    assert set(acquire(accounts.BUSY, accounts.RARE)) >= set(first) != set()
 
 
 def test_a_later_decision_outranks_the_bundles(store, chain, tmp_path):
