@@ -1,16 +1,24 @@
 """An archive with something of everything in it, and ways to compare and to damage one."""
 
 import copy
+import subprocess
 
 from ksp_pipeline.archive.verify import verify
 from ksp_pipeline.raw.slots import EVERY_SLOT
 from ksp_pipeline.simulator import rewrites
+from ksp_pipeline.store.cluster.programs import find_programs
 from ksp_pipeline_tests.building import block_delivery, loose_delivery, sql
 from ksp_pipeline_tests.reading import OPERATOR, fill, promote
 
 VIEWS = """transactions blocks block_variants coverage chain_breaks observations variants cases
            history"""
 CORRUPT = "update ksp_store.segment set body = set_byte(body, 99, get_byte(body, 99) # 1)"
+
+
+def postgres_client(program, *arguments):
+    command = [find_programs().directory / program, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def rewritten(chain, slot, *changes):

@@ -1,6 +1,5 @@
 """pg_dump and pg_restore give the same archive."""
 
-import subprocess
 import uuid
 from contextlib import contextmanager
 
@@ -15,17 +14,10 @@ from ksp_pipeline.archive.verify import verify
 from ksp_pipeline.raw.scope import ALL
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.simulator import accounts
-from ksp_pipeline.store.cluster.programs import find_programs
 from ksp_pipeline_tests.building import sql
 from ksp_pipeline_tests.conftest import OWNER, fresh_database
 from ksp_pipeline_tests.reading import SLOTS, fill, narrow, promote
-from ksp_pipeline_tests.upkeep import assert_sound, contents, fill_richly
-
-
-def client(program, *arguments):
-    command = [find_programs().directory / program, *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stderr) == (0, "")
+from ksp_pipeline_tests.upkeep import assert_sound, contents, fill_richly, postgres_client
 
 
 @contextmanager
@@ -59,9 +51,9 @@ def test_a_dump_gives_the_same_archive(
         build_address_index(store)
         build_tables(store, ALL, SLOTS)
         before = seen(store)
-    client("pg_dump", "--format=custom", "--compress=0", f"--file={dump}", database_url)
+    postgres_client("pg_dump", "--format=custom", "--compress=0", f"--file={dump}", database_url)
     with destination(cluster) as url:
-        client("pg_restore", *options, f"--dbname={url}", dump)
+        postgres_client("pg_restore", *options, f"--dbname={url}", dump)
         with narrow(url) as store:
             assert seen(store) == before
             list(restore(store, tmp_path, SLOTS))
