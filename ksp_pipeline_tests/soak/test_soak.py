@@ -10,12 +10,14 @@ pytestmark = pytest.mark.timeout(1_200)
 
 
 @pytest.fixture
-def soak(tmp_path):
+def soak(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("s")  # Short, since sockets are made in it.
+
     def run(*arguments):
         return subprocess.run(
             [sys.executable, "-m", "ksp_pipeline_tests.soak", *map(str, arguments)],
             cwd=Path(__file__).parents[2],
-            env=os.environ | {"TMPDIR": str(tmp_path)},
+            env=os.environ | {"TMPDIR": str(folder)},
             capture_output=True,
             text=True,
         )
