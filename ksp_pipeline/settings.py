@@ -167,7 +167,8 @@ def load_settings(**options: Any) -> Settings:
     from_file = _from_file(path)
     if "home" in from_file:
         raise UsageError(f"{path} cannot move its own folder: set KSP_HOME")
-    _convert(from_file, str(path))
+    if (url := _convert(from_file, str(path)).database_url) and "database_url" not in overrides:
+        from_file["database_url"] = expand(url)
     return _convert(from_file | overrides, "a KSP_* variable or an option")
 
 

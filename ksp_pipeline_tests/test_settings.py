@@ -80,3 +80,9 @@ def test_a_misspelt_variable_is_refused(monkeypatch):
     monkeypatch.setenv("KSP_DATABSE_URL", "postgresql://elsewhere")
     with pytest.raises(UsageError, match="did you mean KSP_DATABASE_URL"):
         load_settings()
+
+
+def test_the_database_password_can_come_from_a_variable(write, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "s3cr3t")
+    write('database_url = "postgresql://ksp:${DB_PASSWORD}@db/ksp"')
+    assert load_settings().database_url == "postgresql://ksp:s3cr3t@db/ksp"

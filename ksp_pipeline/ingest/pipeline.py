@@ -112,6 +112,8 @@ def _committed(delivery: Delivery, stored: Stored) -> Committed:
         delivery.slot,
         header.parent_slot if header else None,
         header.blockhash if header else None,
-        *(source.endpoint, source.reply_bytes, len(delivery.transactions)),
+        source.endpoint,
+        source.reply_bytes,
+        len(delivery.transactions),
         *stored,
     )

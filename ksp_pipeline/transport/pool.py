@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
+from difflib import get_close_matches
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ksp_pipeline.errors import BadData, EndpointError, TooDeep, WrongNetwork
@@ -258,9 +259,12 @@ class Pool:
     def _check_genesis(self, genesis_hash: str) -> None:
         if not (genesis_hash.isascii() and genesis_hash.isalnum() and len(genesis_hash) <= 64):
             raise BadData("its genesis hash is malformed")
+        other = network_of(genesis_hash)
+        # A slip such as `mainet` would otherwise name the archive for good.
+        if other and not self.genesis_hash and get_close_matches(self._network, [other], 1, 0.8):
+            raise WrongNetwork(f"it is on {other}: did you mean that, not {self._network}?")
         self.genesis_hash = self.genesis_hash or genesis_hash
         if genesis_hash != self.genesis_hash:
-            other = network_of(genesis_hash)
             where = f"{other}, not" if other else "another network than"
             raise WrongNetwork(
                 f"it is on {where} {self._network} (its genesis hash differs): "

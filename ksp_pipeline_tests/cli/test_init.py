@@ -1,7 +1,9 @@
 import re
 import tomllib
 
+from ksp_pipeline.raw.networks import NETWORKS
 from ksp_pipeline.settings import Settings, load_settings
+from ksp_pipeline.simulator import Provider
 
 
 def test_the_file_changes_nothing_as_written(ksp, ksp_home):
@@ -37,3 +39,10 @@ def test_it_makes_the_home(ksp, ksp_home):
     ksp.environment["KSP_HOME"] = str(ksp_home / "new" / "home")
     ksp("init")
     assert (ksp_home / "new" / "home" / "ksp.toml").exists()
+
+
+def test_a_misspelt_network_does_not_name_the_archive(ksp, chain):
+    with Provider(chain, genesis_hash=NETWORKS["mainnet"].genesis_hash) as provider:
+        backfill = "backfill", 100, "--rpc", provider.url, "--network"
+        assert "it is on mainnet: did you mean" in ksp(*backfill, "mainet", status=2).stderr
+        ksp(*backfill, "mainnet")
