@@ -4,10 +4,9 @@ The body holds every member's wire bytes less the first signature, then every me
 canonical bytes; binary and text compress better apart. The size of each of these parts comes
 first, as a little-endian u32. Signatures lie beside the body, where SQL can read them, and the body
 ends in their CRC-32: with zstd's checksum, every read notices damage to either. The digest is the
-SHA-256 of the signatures and the body.
+BLAKE3 of the signatures and the body, which takes well under half the time of SHA-256.
 """
 
-import hashlib
 import struct
 import zlib
 from bisect import bisect
@@ -15,14 +14,17 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
 import zstandard
+from blake3 import blake3
 
 from ksp_pipeline.errors import CorruptSegment
 from ksp_pipeline.raw.canonical import Content, RawTransaction
 from ksp_pipeline.raw.wire import SIGNATURE_SIZE, signature_offset
 
-# Larger segments are smaller on disk, and slower to look one transaction up in.
+# Larger segments are smaller on disk, and slower to look one transaction up in. Mending relies on
+# a stored answer being cut the same way again, so this is part of the stored format.
 SEGMENT_BYTES = 1 << 20
-_LEVEL = 3
+# With a window over the whole segment, the fastest level comes within 2% of the default one.
+_ZSTD = zstandard.ZstdCompressionParameters.from_level(1, window_log=21, write_checksum=1)
 
 
 class Segment:
@@ -42,7 +44,7 @@ class Segment:
         self.digest = _digest(self.signatures, self._body)
 
     def compressed(self) -> bytes:
-        return zstandard.ZstdCompressor(level=_LEVEL, write_checksum=True).compress(self._body)
+        return zstandard.ZstdCompressor(compression_params=_ZSTD).compress(self._body)
 
 
 def pack(transactions: Sequence[RawTransaction]) -> list[Segment]:
@@ -101,6 +103,4 @@ def _checksum(signatures: bytes) -> bytes:
 
 
 def _digest(signatures: bytes, body: bytes) -> bytes:
-    digest = hashlib.sha256(signatures)
-    digest.update(body)
-    return digest.digest()
+    return blake3(signatures).update(body).digest()
