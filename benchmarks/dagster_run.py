@@ -25,7 +25,7 @@ def run(bench):
                 pass
             with up(archive, url) as (port, later_start):
                 # The sensors' first ticks add the partitions of the whole chain.
-                while not archive.sql("select from ksp_dagster.dynamic_partitions limit 1"):
+                while not archive.sql("select 1 from ksp_dagster.dynamic_partitions limit 1"):
                     time.sleep(0.5)
                 archive.sql("checkpoint")
                 launch, seconds = campaign(port, corpus)
