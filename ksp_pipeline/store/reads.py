@@ -1,14 +1,15 @@
 """Canonical transactions and blocks."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
-from ksp_pipeline.errors import UsageError
+from ksp_pipeline.errors import CorruptSegment, UsageError
 from ksp_pipeline.raw.canonical import Content
 from ksp_pipeline.raw.delivery import Block
 from ksp_pipeline.raw.scope import ALL, Scope
 from ksp_pipeline.raw.slots import SlotRange, parse_range
-from ksp_pipeline.store.database import Database
+from ksp_pipeline.store.database import Connection, Database
 from ksp_pipeline.store.pages import Holes, Page, read_holes, read_page
 from ksp_pipeline.store.ranges import multirange_text, ranges_of
 from ksp_pipeline.store.segments import Locator, read_members
@@ -43,19 +44,11 @@ class Reads:
         """Tells one archive's change feed from another's."""
 
     def transaction(self, signature: bytes) -> StoredTransaction | None:
-        with self._database.connection() as connection:
-            place = connection.execute(
-                "select slot, number, block_time from find_place(%b, %b::int8)",
-                (signature, self._locator.key(signature)),
-            ).fetchone()
-            if not place:
-                return None
-            slot, number, block_time = place
-            first, members = read_members(connection, slot, number)
-        content = members[number - first]
-        return (
-            StoredTransaction(slot, block_time, content) if content.signature == signature else None
-        )
+        with suppress(CorruptSegment), self._database.connection() as connection:
+            return self._look_up(connection, signature)
+        # A prune or a mending may have come between its two queries. In a snapshot none can.
+        with self._database.snapshot() as connection:
+            return self._look_up(connection, signature)
 
     def slots_of(self, signatures: Iterable[bytes]) -> dict[bytes, int]:
         """The slot that each was first stored in, if it is stored. It unpacks no segment."""
@@ -158,3 +151,17 @@ class Reads:
                where scope is not null or block_hash is null"""
         )
         return None if first is None else SlotRange(first, last)
+
+    def _look_up(self, connection: Connection, signature: bytes) -> StoredTransaction | None:
+        place = connection.execute(
+            "select slot, number, block_time from find_place(%b, %b::int8)",
+            (signature, self._locator.key(signature)),
+        ).fetchone()
+        if not place:
+            return None
+        slot, number, block_time = place
+        first, members = read_members(connection, slot, number)
+        content = members[number - first]
+        return (
+            StoredTransaction(slot, block_time, content) if content.signature == signature else None
+        )

@@ -17,8 +17,10 @@ from ksp_pipeline.ingest.history import History
 from ksp_pipeline.raw.scope import ALL, Scope
 from ksp_pipeline.raw.slots import EVERY_SLOT, SlotRange
 from ksp_pipeline.simulator import accounts, rewrites
+from ksp_pipeline.store import reads
 from ksp_pipeline.store.cases import CaseFilter
 from ksp_pipeline.store.facade import Store
+from ksp_pipeline.store.segments import read_members
 from ksp_pipeline_tests.building import (
     block_delivery,
     endpoints,
@@ -397,3 +399,16 @@ def test_the_plain_tables_follow(store, chain, tmp_path):
     logs()
     list(restore(store, tmp_path, SLOTS))
     assert logs() == before
+
+
+def test_a_lookup_that_races_a_prune_reports_no_damage(store, chain, tmp_path, monkeypatch):
+    fill(store, chain)
+    wanted = block_delivery(110, chain.block(110)).transactions[0].signature
+
+    def prune_first(*arguments):
+        monkeypatch.setattr(reads, "read_members", read_members)
+        list(prune(store, tmp_path, MIDDLE))
+        return read_members(*arguments)
+
+    monkeypatch.setattr(reads, "read_members", prune_first)
+    assert store.reads.transaction(wanted) is None
