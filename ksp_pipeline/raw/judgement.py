@@ -27,6 +27,8 @@ class Judgement(Generic[V]):
     lesser: list[V] = field(default_factory=list)
     """Those that another variant is more complete than."""
     overruled: list[tuple[V, StandingDecision]] = field(default_factory=list)
+    comparisons: dict[tuple[V, V], Comparison] = field(default_factory=dict)
+    """Of each candidate with each later one."""
 
 
 def judge(
@@ -65,6 +67,7 @@ def judge(
     for _ in candidates:
         best = above.get(best, best)
     judgement = Judgement(candidates[best], lesser=lesser, overruled=overruled)
+    judgement.comparisons = {(candidates[a], candidates[b]): it for a, b, it in pairs}
     # What ranks below another variant needs no operator: only the fullest ones are in dispute.
     for a, b, comparison in pairs:
         if a not in above and b not in above:

@@ -100,14 +100,20 @@ class Journal:
         action: str,
         author: Author,
         previous: Variant | BlockVariant | None,
+        group: Group | None = None,
     ) -> None:
-        """One line of history. `previous` is the canonical before it."""
+        """One line of history. `previous` is the canonical before it.
+
+        Its fields and endpoints are those of `group`, or else of the subject's case.
+        """
         chosen = subject.canonical
         assert chosen
+        id_ = subject.case.group_id if subject.case else None
+        if group:
+            self._groups[id_ := group_id(group)] = group
         self._history.append(
             (
-                *(subject.key, subject.signature, chosen.slot),
-                subject.case.group_id if subject.case else None,
+                *(subject.key, subject.signature, chosen.slot, id_),
                 *(action, author.actor, author.reason, chosen.hash),
                 *((previous.slot, previous.hash) if previous else (None, None)),
             )
@@ -169,7 +175,7 @@ class Journal:
 
     def _save_cases(self) -> dict[int, list[int]]:
         """Returns the change in each group's cases and open cases."""
-        counts: dict[int, list[int]] = {}
+        counts = {id_: [0, 0] for id_ in self._groups}
         new: list[tuple[Any, ...]] = []
         changed = []
         for subject, before in self._cases_before.items():

@@ -104,7 +104,9 @@ class Write:
         elif promoted and (previous or judgement.canonical is not subject.variants[0]):
             journal.totals["promotions"] += 1
             if not judgement.overruled:
-                journal.note(subject, "promoted", _BY_RULE, previous or subject.variants[0])
+                pair = previous or subject.variants[0], judgement.canonical
+                gain = None if subject.case else self._gain(judgement, *pair)
+                journal.note(subject, "promoted", _BY_RULE, pair[0], gain)
         if action:
             journal.note(subject, action, _BY_RULE, judgement.canonical)
 
@@ -150,6 +152,11 @@ class Write:
             totals["blocks"] += held - state.counted[0]
             totals["single_witness_blocks"] += single - state.counted[1]
         self.journal.commit(kind)
+
+    def _gain(self, judgement: Judgement[V], former: V, chosen: V) -> Group:
+        """What history is filtered by, for a promotion that needed no case."""
+        found = judgement.comparisons.get((former, chosen)) or former.compare(chosen)
+        return self.group(found.relation, {it.field for it in found.differences}, (former, chosen))
 
     def _judge(self, contenders: list[V], incumbent: V) -> Judgement[V]:
         candidates = [it for it in contenders if not it.passed_over] or contenders or [incumbent]

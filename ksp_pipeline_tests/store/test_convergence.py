@@ -150,6 +150,15 @@ def test_a_promotion_keeps_the_old_variant_and_writes_history(store):
     assert rows == [("a", hash_of(CUT), False), ("b", hash_of({}), True)]
 
 
+def test_a_promotion_without_a_case_is_found_by_its_field_and_endpoints(store):
+    send(store, CUT), send(store, {}, "b")
+    for wanted in (CaseFilter(field="logMessages"), CaseFilter(endpoint="a")):
+        [entry] = store.cases.history(wanted, 10)
+        assert (entry.fields, entry.endpoints) == (["meta.logMessages"], ["a", "b"])
+    assert store.cases.history(CaseFilter(field="fee"), 10) == []
+    assert store.cases.groups(CaseFilter("all")) == []
+
+
 def test_a_fuller_copy_closes_an_incomparable_case(store):
     send(store, CUT), send(store, NO_COST, "b")
     assert store.cases.of(IDENTITY).classification == "Incomparable"
