@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -46,8 +47,10 @@ def verify(
         from ksp_pipeline.archive.verify import verify as verify_range
         from ksp_pipeline.archive.verify_against import witness
         from ksp_pipeline.cli.verdict import verdict_lines
-        from ksp_pipeline.raw.slots import describe, subtract
+        from ksp_pipeline.raw.slots import subtract
 
+        # Or the worker processes would import from the current folder, which may be anyone's.
+        os.environ["PYTHONSAFEPATH"] = "1"
         settings = options.settings_with(rpc=against, network=network)
         scope = settings.scope(no_votes, accounts or ())
         with settings.open_store() as store:
@@ -74,9 +77,7 @@ def verify(
     if json:
         say_json(_report(store.network, verdict, verified, witnesses, signatures))
     else:
-        lines = verdict_lines(verdict, short=unanswered or failed)
-        if unasked:
-            lines.append(f"Never asked for in this scope: {describe(unasked)}. See `ksp backfill`.")
+        lines = verdict_lines(verdict, short=unanswered or failed, unasked=unasked)
         lines += [line for it in witnesses for line in _witness_lines(it)]
         say(*lines, *_verified_lines(verified, signatures))
     raise typer.Exit(1 if failed else EXIT_GAPS if verdict.gaps or unanswered else 0)

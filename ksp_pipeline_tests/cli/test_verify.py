@@ -1,4 +1,8 @@
 import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -35,7 +39,9 @@ def test_a_sound_range_has_the_documented_digest_and_is_not_written_to(ksp, stor
 def test_slots_that_were_never_asked_for_are_gaps(ksp, store, chain):
     assert ksp.json("verify", "0..4611686018427387904", status=3)["transactions"] == 0
     fill(store, chain)
-    assert "Never asked for in this scope: 141..150" in ksp("verify", "130..150", status=3).stdout
+    said = ksp("verify", "130..150", status=3).stdout
+    assert "Never asked for in this scope: 141..150" in said
+    assert "ksp repair" not in said
     assert "reversed" in ksp("verify", "9..1", status=2).stderr
 
 
@@ -54,6 +60,21 @@ def test_worker_processes_give_the_same_digest(ksp, store):
     fill(store, chain, SlotRange(0, 900))
     ksp.environment["KSP_PROCESSES"] = "2"
     assert ksp.json("verify", "0..900", "--signatures")["digest"] == true_digest(chain, 0, 900)
+
+
+def test_worker_processes_import_nothing_from_the_current_folder(ksp, store, tmp_path):
+    chain = Chain(seed=2, first_slot=0, tip=300, skipped=(), transactions_per_block=1)
+    fill(store, chain, SlotRange(0, 300))
+    (tmp_path / "signal.py").write_text("raise SystemExit('a script of the user was run')")
+    done = subprocess.run(
+        [Path(sys.executable).with_name("ksp"), "verify", "0..300", "--signatures"],
+        env=os.environ | ksp.environment | {"KSP_PROCESSES": "2"},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "a script of the user" not in done.stderr
 
 
 def test_against_adds_a_witness_from_signatures_alone(ksp, store, chain, provider):
