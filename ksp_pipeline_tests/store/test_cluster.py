@@ -219,6 +219,18 @@ def test_another_user_is_refused(cluster_in):
     assert b"Permission denied" in refused.stderr
 
 
+@as_root
+def test_another_users_link_in_place_of_its_folder_is_refused(tmp_path):
+    elsewhere, link = tmp_path / "elsewhere", tmp_path / "postgres"
+    elsewhere.mkdir()
+    link.symlink_to(elsewhere)
+    os.lchown(link, pwd.getpwnam("nobody").pw_uid, -1)
+    with disposable_cluster(tmp_path) as cluster:
+        with pytest.raises(StoreError, match="belongs to the user"):
+            cluster.start()
+        assert list(elsewhere.iterdir()) == []
+
+
 def test_a_moved_or_copied_home_keeps_its_archive(own_cluster, tmp_path, cluster_in):
     remember(own_cluster)
     own_cluster.stop()

@@ -145,10 +145,11 @@ class Cluster:
             )
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        if (owner := self._folder.stat().st_uid) != os.geteuid():
+        # A link counts too: in a shared home, another user's could lead root anywhere.
+        if others := {self._folder.lstat().st_uid, self._folder.stat().st_uid} - {os.geteuid()}:
             raise StoreError(
-                f"{self._folder} belongs to the user with id {owner}. Run KSP as that user, or "
-                "take the folder over with `chown -R`."
+                f"{self._folder} belongs to the user with id {min(others)}. Run KSP as that user, "
+                "or take the folder over with `chown -R`."
             )
         self._folder.chmod(0o700)
 
