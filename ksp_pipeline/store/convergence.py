@@ -1,13 +1,12 @@
 """The engine that every producer writes through."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ksp_pipeline.raw.delivery import Delivery
 from ksp_pipeline.raw.scope import ALL
 from ksp_pipeline.raw.segment import Segment, pack
-from ksp_pipeline.store.segments import Place, insert_segments
+from ksp_pipeline.store.segments import Place, digest_segments, insert_segments
 from ksp_pipeline.store.slot_state import SlotState
 from ksp_pipeline.store.subjects import BlockVariant, Subject, V, Variant
 from ksp_pipeline.store.writing import Write
@@ -35,10 +34,6 @@ class Stored(NamedTuple):
 def prepare(delivery: Delivery) -> Packed:
     segments = pack(delivery.transactions)
     return Packed(delivery, segments, digest_segments(segments))
-
-
-def digest_segments(segments: list[Segment]) -> bytes:
-    return hashlib.sha256(b"".join(segment.digest for segment in segments)).digest()
 
 
 def converge(write: Write, batch: Sequence[Packed]) -> list[Stored]:

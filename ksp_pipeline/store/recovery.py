@@ -10,8 +10,8 @@ from ksp_pipeline.raw.delivery import Delivery
 from ksp_pipeline.raw.facts import with_facts
 from ksp_pipeline.raw.jsontext import loads
 from ksp_pipeline.raw.segment import Members, pack
-from ksp_pipeline.store.convergence import digest_segments
 from ksp_pipeline.store.inspection import Inspected, by_index
+from ksp_pipeline.store.segments import digest_segments
 
 Numbered = dict[int, RawTransaction]
 

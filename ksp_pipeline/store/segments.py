@@ -46,6 +46,10 @@ class Locator:
                 copy.write(b"".join([_COPY_HEADER, *rows, _COPY_TRAILER]))
 
 
+def digest_segments(segments: Iterable[Segment]) -> bytes:
+    return sha256(b"".join(segment.digest for segment in segments)).digest()
+
+
 def insert_segments(connection: Connection, placed: Sequence[tuple[Place, Segment]]) -> None:
     """Each segment with the place of its first member."""
     connection.cursor().executemany(

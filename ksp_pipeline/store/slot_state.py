@@ -1,21 +1,25 @@
 """The blocks and deliveries of the slots that one write transaction has locked."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ksp_pipeline.raw.delivery import Block, Delivery, Header
 from ksp_pipeline.raw.jsontext import dumps, loads
 from ksp_pipeline.raw.rules import Relation
+from ksp_pipeline.raw.segment import pack
 from ksp_pipeline.store.database import LOCKS, Connection
 from ksp_pipeline.store.ranges import numbers_of, numbers_text
+from ksp_pipeline.store.segments import digest_segments
 from ksp_pipeline.store.subjects import BlockVariant, Case, Subject, Variant
 
 BLOCK_COLUMNS = """blockhash, previous_blockhash, parent_slot, block_time, block_height,
                    transaction_count, signatures_digest, extras"""
+_FEW_DELIVERIES = 16
 
 
 class Receipt(NamedTuple):
@@ -79,7 +83,7 @@ class Slots:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._states: dict[int, SlotState] = {}
-        self._new_deliveries: list[tuple[Any, ...]] = []
+        self._new_deliveries: list[tuple[Delivery, Receipt]] = []
 
     def __getitem__(self, slot: int) -> SlotState:
         return self._states[slot]
@@ -141,14 +145,7 @@ class Slots:
             if unseen != receipt.members:
                 receipt = receipt._replace(members=unseen, digest=b"")
         state.receipts.append(receipt)
-        self._new_deliveries.append(
-            (
-                *(delivery.slot, source.received_at, source.source_time, source.reply_bytes),
-                *(source.provider, source.origin, source.run),
-                *receipt[:-1],
-                numbers_text(receipt.members),
-            )
-        )
+        self._new_deliveries.append((delivery, receipt))
         return True
 
     def save(self) -> None:
@@ -158,7 +155,7 @@ class Slots:
                 f"""insert into delivery (slot, received_at, source_time, reply_bytes,
                                           provider, origin, run, {", ".join(Receipt._fields)})
                     values (%s, to_timestamp(%s), to_timestamp(%s){", %s" * 13})""",
-                self._new_deliveries,
+                [_delivery_row(*it) for it in self._joined()],
             )
         changed = [
             (variant.slot, variant.hash, *row)
@@ -175,6 +172,23 @@ class Slots:
                      excluded.block_time, excluded.block_height, excluded.extras)""",
                 changed,
             )
+
+    def _joined(self) -> Iterator[tuple[Delivery, Receipt]]:
+        """In a slot with more than a few, one run's single transactions share a delivery.
+
+        Each write reads all of a slot's deliveries, so a row for each transaction of a busy account
+        would take time as the square of their number.
+        """
+        alike: dict[tuple[Any, ...], list[tuple[Delivery, Receipt]]] = {}
+        for delivery, receipt in self._new_deliveries:
+            single = not delivery.block and len(receipt.members) == len(delivery.transactions) == 1
+            if single and len(self[delivery.slot].receipts) > _FEW_DELIVERIES:
+                source = replace(delivery.provenance, received_at=0, reply_bytes=0)
+                key = delivery.slot, source, receipt.scope, receipt.block_time
+                alike.setdefault(key, []).append((delivery, receipt))
+            else:
+                yield delivery, receipt
+        yield from map(_as_one, alike.values())
 
     def _load_known(self, slots: list[int]) -> None:
         execute = self._connection.execute
@@ -218,6 +232,28 @@ def block_of(row: list[Any] | tuple[Any, ...]) -> Block:
     return Block(Header(*row[:5]), *row[5:])
 
 
+def _as_one(singles: list[tuple[Delivery, Receipt]]) -> tuple[Delivery, Receipt]:
+    delivery, receipt = singles[0]
+    members = {min(its.members): it.transactions[0] for it, its in singles}
+    size = sum(it.provenance.reply_bytes for it, _ in singles)
+    # In the order of their numbers, in which mending checks them against the digest.
+    digest = digest_segments(pack([members[number] for number in sorted(members)]))
+    return (
+        replace(delivery, provenance=replace(delivery.provenance, reply_bytes=size)),
+        receipt._replace(digest=digest, members=frozenset(members)),
+    )
+
+
+def _delivery_row(delivery: Delivery, receipt: Receipt) -> tuple[Any, ...]:
+    source = delivery.provenance
+    return (
+        *(delivery.slot, source.received_at, source.source_time, source.reply_bytes),
+        *(source.provider, source.origin, source.run),
+        *receipt[:-1],
+        numbers_text(receipt.members),
+    )
+
+
 def _block_row(variant: BlockVariant) -> tuple[Any, ...]:
     header, *rest = msgspec.structs.astuple(variant.block)
     standing = (variant.canonical, variant.passed_over, sorted(variant.scopes))
@@ -229,9 +265,7 @@ def _filled_in(held: Block, incoming: Block) -> Block:
     extras = held.extras
     if extras != incoming.extras:
         extras = dumps(_with_missing(loads(extras), loads(incoming.extras)))
-    return msgspec.structs.replace(
-        held, header=Header(**_with_missing(ours, theirs)), extras=extras
-    )
+    return replace(held, header=Header(**_with_missing(ours, theirs)), extras=extras)
 
 
 def _with_missing(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:

@@ -178,3 +178,23 @@ def test_a_page_that_rots_on_disk_is_found_and_mended(own_cluster, part):
         assert mend(store, provider).complete
         assert contents(store) == before
         assert_sound(store)
+
+
+def test_a_busy_slots_loose_transactions_share_rows_and_are_mended_exactly(store):
+    chain = Chain(seed=2, first_slot=110, tip=110, skipped=(), transactions_per_block=100)
+    entries = list(enumerate(chain.block(110)["transactions"]))[::-1]
+    sent = [loose_delivery(110, entry, "ab"[index % 2], index) for index, entry in entries]
+    for again in (False, True):
+        for at in range(0, 100, 10):
+            assert [it.observed for it in store.commit(sent[at : at + 10])] == [not again] * 10
+    rows = sql(store, "select count(*), sum(reply_bytes) from ksp_store.delivery")
+    assert rows == [(10 + 9 * 2, 100)]
+    query = """select index, endpoint from ksp.observations join ksp.transactions using (signature)
+               order by 1"""
+    assert sql(store, query) == [(index, "ab"[index % 2]) for index in range(100)]
+    before = contents(store)
+    sql(store, CORRUPT)
+    assert found(store) == [(110, "segment")]
+    with Provider(chain) as provider:
+        assert mend(store, provider).complete
+    assert contents(store) == before
