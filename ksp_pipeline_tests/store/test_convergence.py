@@ -17,6 +17,7 @@ from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.simulator import Chain, rewrites, signature
 from ksp_pipeline.store import segments
 from ksp_pipeline.store.cases import CaseFilter
+from ksp_pipeline.store.convergence import Stored
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline.store.journal import Author
 from ksp_pipeline_tests.building import (
@@ -135,9 +136,9 @@ def test_any_variants_in_any_order_stay_readable_and_the_fullest_wins(store, lac
 
 
 def test_a_promotion_keeps_the_old_variant_and_writes_history(store):
-    assert send(store, CUT) == (1, 0, True)
-    assert send(store, CUT) == (0, 0, False)
-    assert send(store, {}, "b") == (0, 1, True)
+    assert send(store, CUT) == Stored(1, 0, True)
+    assert send(store, CUT) == Stored(0, 0, False)
+    assert send(store, {}, "b") == Stored(0, 1, True, auto_resolved=1, promotions=1)
     assert (canonical(store), actions(store), counters(store)) == (
         bytes_of({}),
         ["promoted"],
