@@ -134,7 +134,7 @@ class Lineage:
         record = self._latest(keys.CANONICAL_TRANSACTIONS, key)
         seen = record.asset_materialization and record.asset_materialization.metadata.get(SEQUENCE)
         after = seen.value if seen and isinstance(seen.value, int) else 0
-        return self.store.runs.changed(slots_of(key), after)
+        return self.store.reads.changed(after, [slots_of(key)])
 
     def _report(self, key: str) -> None:
         judged = judge(self.settings, self.store, slots_of(key))

@@ -1,7 +1,7 @@
 """What the UI shows. Text from the chain or from an operator goes in tables, never in Markdown."""
 
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import islice
 from logging import Logger
 from typing import Any
@@ -96,7 +96,7 @@ def progress_logger(log: Logger) -> Callable[[Progress], None]:
         nonlocal due
         if progress.seconds >= due:
             due = progress.seconds + min(progress.seconds, _RAREST_PROGRESS)
-            log.info(progress.describe(lambda left: timedelta(seconds=round(left))))
+            log.info(progress.describe())
 
     return watch
 

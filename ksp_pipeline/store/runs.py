@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 from ksp_pipeline.errors import UsageError
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.database import Database, parameters_of, translated
-from ksp_pipeline.store.ranges import range_text, ranges_of
+from ksp_pipeline.store.ranges import ranges_of
 
 DAGSTER_SCHEMA = "ksp_dagster"
 
@@ -63,15 +63,6 @@ class Runs:
             {"after": after, "limit": limit},
         )
         return Changes(sequence, ranges_of(slots), entries, decisions)
-
-    def changed(self, slots: SlotRange, after: int) -> bool:
-        return bool(
-            self._database.rows(
-                """select from change where sequence > %s and slots && %s::int8range
-                   order by sequence desc limit 1""",
-                (after, range_text(slots)),
-            )
-        )
 
     @contextmanager
     def coordinating(self) -> Iterator[None]:
