@@ -20,6 +20,10 @@ def init() -> None:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except FileExistsError:
         raise UsageError(f"{path} exists, and is left as it is") from None
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(template)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(template)
+    except OSError:
+        path.unlink()  # Or the next try would take it for the user's own.
+        raise
     say(f"Wrote {path}. Add your endpoints to it, then try them with `ksp doctor`.")

@@ -1,5 +1,6 @@
 """The commands, and how their errors end. Each imports what it needs only when it runs."""
 
+import errno
 import os
 import sys
 from typing import Annotated
@@ -16,6 +17,7 @@ from ksp_pipeline.cli import (
     index,
     init,
     live,
+    options,
     repair,
     retention,
     serve,
@@ -28,7 +30,16 @@ from ksp_pipeline.cli import (
 from ksp_pipeline.cli.output import note, say
 from ksp_pipeline.errors import KspError, UsageError, WrongNetwork
 
+_REMEDIES: dict[int | None, str] = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), ". Free some space, and run it again."),
+    **dict.fromkeys(
+        (errno.EROFS, errno.EACCES),
+        ". Mend its permissions, or use another path: KSP's own files go in KSP_HOME.",
+    ),
+}
+
 app = typer.Typer(
+    cls=options.Commands,
     help="A raw archive of Solana transactions in Postgres.\n\n"
     "Exit status: 0 done and complete, 1 failed, 2 bad usage or settings, 3 done with gaps left.",
     no_args_is_help=True,
@@ -89,5 +100,6 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except OSError as error:
-        note(f"ksp: {error.filename}: {error.strerror}" if error.filename else f"ksp: {error}")
+        place = f"{error.filename}: " if error.filename else ""
+        note(f"ksp: {place}{error.strerror or error}{_REMEDIES.get(error.errno, '')}")
         sys.exit(1)

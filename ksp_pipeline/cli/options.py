@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 if TYPE_CHECKING:
     from ksp_pipeline.raw.slots import SlotRange
@@ -17,7 +19,11 @@ RANGE_HELP = "A..B (both included), one slot, last:N or epoch:N."
 Range = Annotated[str, typer.Argument(metavar="RANGE", help=RANGE_HELP)]
 Network = Annotated[
     str | None,
-    typer.Option(help="The cluster. A new archive's is mainnet; later, the archive's own."),
+    typer.Option(
+        metavar="NAME",
+        help="mainnet, devnet, testnet or a name of your own. "
+        "By default the archive's, and mainnet for a new one.",
+    ),
 ]
 Rpc = Annotated[
     list[str] | None,
@@ -36,6 +42,15 @@ Proof = Annotated[
     bool, typer.Option("--proof", help="Fill an account scope from whole blocks, and prove it.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+
+
+class Commands(TyperGroup):
+    """Lists each command with its whole first sentence, which Typer would cut to one line."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for command in self.commands.values():
+            command.short_help = re.split(r"(?<=\.)\s", command.help or "")[0]
 
 
 def settings_with(**options: Any) -> Settings:

@@ -1,4 +1,5 @@
 import re
+import resource
 import tomllib
 
 from ksp_pipeline.raw.networks import NETWORKS
@@ -46,3 +47,13 @@ def test_a_misspelt_network_does_not_name_the_archive(ksp, chain):
         backfill = "backfill", 100, "--rpc", provider.url, "--network"
         assert "it is on mainnet: did you mean" in ksp(*backfill, "mainet", status=2).stderr
         ksp(*backfill, "mainnet")
+
+
+def test_a_failed_write_leaves_no_file(ksp, ksp_home):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    ksp.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+    with ksp.start("init", preexec_fn=limit_files) as process:
+        assert process.communicate()[1] == "ksp: File too large\n"
+    assert not (ksp_home / "ksp.toml").exists()

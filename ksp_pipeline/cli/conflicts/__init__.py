@@ -3,8 +3,11 @@
 import typer
 
 from ksp_pipeline.cli.conflicts import actions, bulk, listing, show
+from ksp_pipeline.cli.options import Commands
 
-app = typer.Typer(help="Look at differing copies, and decide between them.", no_args_is_help=True)
+app = typer.Typer(
+    cls=Commands, help="Look at differing copies, and decide between them.", no_args_is_help=True
+)
 app.command("list")(listing.list_cases)
 app.command()(show.show)
 app.command()(actions.promote)
