@@ -1,18 +1,23 @@
 """The closing report on a range."""
 
 from ksp_pipeline.cli.output import count
-from ksp_pipeline.raw.slots import describe, total
+from ksp_pipeline.raw.slots import SlotRange, describe, subtract, total
 from ksp_pipeline.store.coverage import Verdict
 
 _MOST_SHOWN = 5
 
 
 def verdict_lines(
-    verdict: Verdict, causes: dict[int, str] | None = None, *, short: bool = False
+    verdict: Verdict,
+    causes: dict[int, str] | None = None,
+    *,
+    short: bool = False,
+    unasked: list[SlotRange] | None = None,
 ) -> list[str]:
     """`causes` says why slots failed; only those that are still gaps are shown.
 
     `short` is for a range that lacks something else that was asked for, such as witnesses.
+    `unasked` are the gaps that a repair would leave alone.
     """
     state = "INCOMPLETE" if verdict.gaps or short else "Complete"
     held = [count(verdict.blocks, "block"), count(verdict.skipped_slots, "skipped slot")]
@@ -28,9 +33,11 @@ def verdict_lines(
         lines.append(f"Attested by address history, not proven: {describe(verdict.attested)}.")
     if verdict.pruned:
         lines.append(f"Pruned: {describe(verdict.pruned)}. `ksp restore` brings them back.")
-    if verdict.gaps:
-        slots = count(total(verdict.gaps), "slot")
-        lines.append(f"Gaps ({slots}): {describe(verdict.gaps)}. `ksp repair` tries them again.")
+    if gaps := subtract(verdict.gaps, unasked or []):
+        slots = count(total(gaps), "slot")
+        lines.append(f"Gaps ({slots}): {describe(gaps)}. `ksp repair` tries them again.")
+    if unasked:
+        lines.append(f"Never asked for in this scope: {describe(unasked)}. See `ksp backfill`.")
     explained = {
         cause: slot
         for slot, cause in sorted((causes or {}).items(), reverse=True)
