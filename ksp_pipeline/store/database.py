@@ -11,6 +11,7 @@ from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
 from ksp_pipeline.errors import CorruptSegment, StoreError, StoreUnavailable, UsageError
+from ksp_pipeline.store.disk import Disk
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -51,6 +52,7 @@ class Database:
     """Lends autocommit connections to any thread, and keeps them for the next."""
 
     def __init__(self, url: str) -> None:
+        self._url = url
         self._parameters: dict[str, Any] = _DEFAULTS | parameters_of(url)
         self._idle: deque[Connection] = deque()
 
@@ -62,7 +64,7 @@ class Database:
             for words, cause in _REFUSALS.items():
                 if words in str(error):
                     raise StoreError(f"Postgres refused the connection: {cause}") from None
-            raise StoreUnavailable("Postgres is not reachable, or takes no connections") from None
+            raise StoreUnavailable(self._why_unreachable()) from None
         if connection.info.server_version < _OLDEST_SERVER * 10_000:
             connection.close()
             raise StoreError(f"KSP needs Postgres {_OLDEST_SERVER} or later")
@@ -101,6 +103,11 @@ class Database:
         with suppress(IndexError):
             while True:
                 self._idle.pop().close()
+
+    def _why_unreachable(self) -> str:
+        if Disk(self._url).pause():
+            return "Postgres takes no connections, and its disk is full: free some space"
+        return "Postgres is not reachable, or takes no connections"
 
     def _take(self) -> Connection:
         with suppress(IndexError):

@@ -3,7 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from ksp_pipeline.errors import StoreUnavailable
 from ksp_pipeline.store import disk
+from ksp_pipeline.store.database import Database
 from ksp_pipeline_tests.building import stored_bytes, true_bytes
 from ksp_pipeline_tests.campaigning import campaign, until
 
@@ -22,7 +24,7 @@ def test_writers_pause_before_the_disk_fills(store, chain, provider, space, endi
     said = []
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(
-            campaign, store, [provider], "100..140", watch=lambda it: said.append(it.describe(str))
+            campaign, store, [provider], "100..140", watch=lambda it: said.append(it.describe())
         )
         try:
             until(lambda: any("nearly full (100 MiB free)" in it for it in said))
@@ -39,3 +41,9 @@ def test_writers_pause_before_the_disk_fills(store, chain, provider, space, endi
 def test_the_disk_of_another_server_is_not_judged(space):
     guard = disk.Disk("postgresql://db.example.com/ksp")
     assert (guard.pause(), guard.free_bytes()) == (None, None)
+
+
+def test_a_full_disk_is_named_when_postgres_is_down(space, tmp_path):
+    (tmp_path / "PG_VERSION").touch()
+    with pytest.raises(StoreUnavailable, match="its disk is full: free some space"):
+        Database(f"host={tmp_path}").connect()

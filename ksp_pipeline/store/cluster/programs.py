@@ -110,15 +110,17 @@ def find_programs(major: int | None = None) -> Programs:
             return programs
         others.add(programs.major)
     found = f"only version {', '.join(map(str, sorted(others)))}" if others else "none"
+    reach = " For root, they must be in a folder that the account `postgres` can enter."
+    reach = reach if server_account() else ""
     if major is None:
         raise StoreError(
             f"KSP needs the server programs of Postgres {OLDEST_MAJOR} or later, and found "
             f"{found}. Run `make install` in a checkout, or install `postgresql` with apt, "
-            "Homebrew or conda-forge. To use an existing server, set KSP_DATABASE_URL."
+            f"Homebrew or conda-forge.{reach} To use an existing server, set KSP_DATABASE_URL."
         )
     raise StoreError(
         f"The archive was made by Postgres {major} and opens only with that version's server "
         f"programs; KSP found {found}. Install `postgresql-{major}` with apt, "
         f"`postgresql@{major}` with Homebrew, or `postgresql={major}` from conda-forge and put "
-        "it on PATH. The archive is unchanged."
+        f"it on PATH.{reach} The archive is unchanged."
     )
