@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import gmpy2
 from solders.transaction import VersionedTransaction
 
 from ksp_pipeline.archive.building import Built, Piece, build
 from ksp_pipeline.archive.meta import FullMeta, read_full_record
 from ksp_pipeline.archive.selection import select
+from ksp_pipeline.raw.base58 import from_base58
 from ksp_pipeline.raw.canonical import Content
 from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.slots import SlotRange
@@ -17,9 +17,6 @@ from ksp_pipeline.raw.wire import signature_text
 from ksp_pipeline.store.facade import Store
 
 _Rows = dict[str, list[tuple[Any, ...]]]
-_BASE58 = b"123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
-_GMP_DIGITS = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuv"
-_TO_GMP = bytes.maketrans(_BASE58, _GMP_DIGITS)
 _LONGEST_ADDRESS = 44
 _LISTED_FIELDS = {
     "innerInstructions": "inner_instructions",
@@ -119,7 +116,7 @@ def _inner_instructions(meta: FullMeta, accounts: list[str]) -> Iterator[tuple[A
         for at, it in enumerate(group.instructions):
             program = _at(accounts, it.program_id_index)
             named = [_at(accounts, index) for index in it.accounts]
-            yield group.index, at, it.stack_height, program, named, _from_base58(it.data)
+            yield group.index, at, it.stack_height, program, named, from_base58(it.data)
 
 
 def _logs(meta: FullMeta) -> Iterator[tuple[Any, ...]]:
@@ -145,12 +142,3 @@ def _at(items: Sequence[Any], position: int) -> Any:
 def _fits(address: str) -> bool:
     """Whether an indexed text column can hold it."""
     return len(address) <= _LONGEST_ADDRESS and "\0" not in address
-
-
-def _from_base58(text: str) -> bytes:
-    digits = text.encode()
-    if digits.translate(None, _BASE58):
-        raise ValueError
-    rest = digits.lstrip(b"1")
-    number = int(gmpy2.mpz(rest.translate(_TO_GMP), 58)) if rest else 0
-    return number.to_bytes(len(digits) - len(rest) + (number.bit_length() + 7) // 8)

@@ -8,11 +8,11 @@ import math
 import sys
 from typing import Any
 
-import gmpy2
 import pybase64
 from solders.pubkey import Pubkey
 
 from ksp_pipeline.errors import BadData, Unconvertible
+from ksp_pipeline.raw.base58 import to_base58
 from ksp_pipeline.raw.yellowstone.bincode import transaction_error
 from ksp_pipeline.raw.yellowstone.storage_pb2 import (
     InnerInstruction,
@@ -23,10 +23,6 @@ from ksp_pipeline.raw.yellowstone.storage_pb2 import (
 
 _EPSILON = sys.float_info.epsilon
 _REWARD_TYPES = dict(enumerate([None, "Fee", "Rent", "Staking", "Voting", "DeactivatedStake"]))
-_GMP_TO_BASE58 = bytes.maketrans(
-    b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuv",
-    b"123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz",
-)
 
 
 def convert_meta(meta: TransactionStatusMeta) -> dict[str, Any]:
@@ -84,7 +80,7 @@ def _inner(instructions: list[InnerInstruction]) -> list[dict[str, Any]]:
     return [
         {
             "accounts": [*each.accounts],
-            "data": _base58(each.data),
+            "data": to_base58(each.data),
             "programIdIndex": _u8(each.program_id_index),
             "stackHeight": each.stack_height or (0 if each.HasField("stack_height") else None),
         }
@@ -122,12 +118,6 @@ def _addresses(keys: list[bytes]) -> list[str]:
         return [*map(str, map(Pubkey, keys))] if keys else []
     except ValueError:
         raise BadData("an address in a transaction's meta has the wrong length") from None
-
-
-def _base58(data: bytes) -> str:
-    number = data.lstrip(b"\0")
-    digits: str = gmpy2.mpz.from_bytes(number).digits(58) if number else ""
-    return "1" * (len(data) - len(number)) + digits.encode().translate(_GMP_TO_BASE58).decode()
 
 
 def _decimal(amount: str, decimals: int) -> str:
