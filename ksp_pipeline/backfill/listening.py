@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, Coroutine
 from contextlib import aclosing, suppress
 from functools import cache
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ksp_pipeline.errors import BadData, EndpointError
 from ksp_pipeline.raw.canonical import RawTransaction, canonicalize
@@ -18,11 +18,6 @@ from ksp_pipeline.transport import websocket, yellowstone
 
 T = TypeVar("T")
 
-_CARRYING: dict[str, Literal["blocks", "transactions", "statuses"]] = {
-    "grpc-blocks": "blocks",
-    "grpc-transactions": "transactions",
-    "grpc-status": "statuses",
-}
 _STARTING = threading.Lock()
 
 
@@ -68,7 +63,7 @@ def _loop() -> asyncio.AbstractEventLoop:
 async def listen(source: Stream, count: int, seconds: float) -> list[Heard]:
     """Up to `count`. Raises EndpointError if nothing came."""
     heard: list[Heard] = []
-    reader = _grpc(source) if source.kind in _CARRYING else _websocket(source)
+    reader = _grpc(source) if source.kind in yellowstone.CARRYING else _websocket(source)
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds), aclosing(reader):
             async for it in reader:
@@ -91,7 +86,7 @@ async def offers_blocks(url: str, headers: dict[str, str]) -> bool | None:
 
 async def replay_window(source: Stream, tip: int) -> int | None:
     """How many slots `from_slot` reaches back. None for a WebSocket."""
-    if source.kind not in _CARRYING:
+    if source.kind not in yellowstone.CARRYING:
         return None
     oldest = await yellowstone.first_replayable_slot(source.url, token=source.token)
     return 0 if oldest is None else max(0, tip - oldest + 1)
@@ -113,7 +108,7 @@ async def _websocket(source: Stream) -> AsyncGenerator[Heard, None]:
 
 
 async def _grpc(source: Stream) -> AsyncGenerator[Heard, None]:
-    carrying = _CARRYING[source.kind]
+    carrying = yellowstone.CARRYING[source.kind]
     infos: defaultdict[int, list[bytes]] = defaultdict(list)
     blocks: dict[int, updates.Block] = {}
     wanted = yellowstone.request(carrying)

@@ -1,7 +1,5 @@
 """The reader of `grpc-blocks`, `grpc-transactions` and `grpc-status`, and their replay."""
 
-from typing import Literal
-
 from ksp_pipeline.errors import EndpointError
 from ksp_pipeline.ingest.frames import YellowstoneTask
 from ksp_pipeline.live.confirmation import Confirmation
@@ -11,17 +9,11 @@ from ksp_pipeline.raw.delivery import Origin
 from ksp_pipeline.raw.yellowstone import updates
 from ksp_pipeline.transport import yellowstone
 
-_CARRYING: dict[str, Literal["blocks", "transactions", "statuses"]] = {
-    "grpc-blocks": "blocks",
-    "grpc-transactions": "transactions",
-    "grpc-status": "statuses",
-}
-
 
 class YellowstoneReader:
     def __init__(self, follower: Follower) -> None:
         self._follower = follower
-        self._carrying = _CARRYING[follower.source.kind]
+        self._carrying = yellowstone.CARRYING[follower.source.kind]
         self._last: int | None = None
         """The last slot that was admitted, if no replay has started from it yet."""
 

@@ -30,6 +30,14 @@ from ksp_pipeline.raw.yellowstone import geyser_pb2 as geyser
 from ksp_pipeline.raw.yellowstone.updates import peek
 from ksp_pipeline.transport.websocket import MAX_FRAME_BYTES, OPEN_SECONDS
 
+Carrying = Literal["blocks", "transactions", "statuses"]
+CARRYING: dict[str, Carrying] = {
+    "grpc-blocks": "blocks",
+    "grpc-transactions": "transactions",
+    "grpc-status": "statuses",
+}
+"""By a source's kind."""
+
 # Subscribe again without `from_slot`, and repair the gap another way.
 REPLAY_REFUSALS = frozenset({"replay_too_old", "replay_unsupported", "replay_failed"})
 
@@ -86,7 +94,7 @@ _T = TypeVar("_T")
 
 
 def request(
-    carrying: Literal["blocks", "transactions", "statuses"],
+    carrying: Carrying,
     *,
     votes: bool = True,
     accounts: Sequence[str] = (),
