@@ -11,7 +11,6 @@ from ksp_pipeline.archive.lacks import INDEX, TRUNCATED, lacks, lacks_together
 from ksp_pipeline.errors import EndpointError
 from ksp_pipeline.ingest.fetcher import Fetcher, Progress
 from ksp_pipeline.ingest.tasks import BlockTask, TransactionTask
-from ksp_pipeline.raw.delivery import Slot
 from ksp_pipeline.raw.scope import ALL
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.cases import CaseFilter
@@ -208,9 +207,8 @@ class _Healer:
         if endpoint not in self._tips:
             try:
                 self._fetcher = self._fetcher or self._connect()
-                self._tips[endpoint] = self._fetcher.pool.call(
-                    "getSlot", [{"commitment": "finalized"}], Slot, avoid=self._others(endpoint)
-                ).value
+                answer = self._fetcher.pool.finalized_slot(avoid=self._others(endpoint))
+                self._tips[endpoint] = answer.value
             except EndpointError as error:
                 self._tips[endpoint] = -1
                 self._healed.problems[endpoint] = str(error)

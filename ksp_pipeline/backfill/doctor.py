@@ -19,7 +19,6 @@ from ksp_pipeline.backfill.sampling import open_pool, recent_blocks, sample_bloc
 from ksp_pipeline.errors import BadData, EndpointError
 from ksp_pipeline.ingest.listing import locate
 from ksp_pipeline.raw.canonical import RawTransaction
-from ksp_pipeline.raw.delivery import Slot
 from ksp_pipeline.raw.networks import network_of
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline.transport.endpoints import Endpoint
@@ -91,14 +90,10 @@ def examine(
             return findings + list(threads.map(lambda it: _source(store, pool, it), sources))
 
 
-def tip_of(pool: Pool, avoid: frozenset[str] = frozenset()) -> int:
-    return int(pool.call("getSlot", [{"commitment": "finalized"}], Slot, avoid=avoid).value)
-
-
 def caught_up(pool: Pool, slot: int, avoid: frozenset[str] = frozenset()) -> None:
     """Waits a while for an endpoint to reach a slot, as a stream is often ahead of HTTP."""
     deadline = time.monotonic() + PATIENCE
-    while tip_of(pool, avoid) < slot and time.monotonic() < deadline:
+    while pool.finalized_slot(avoid=avoid).value < slot and time.monotonic() < deadline:
         time.sleep(_CATCH_UP_POLL)
 
 
@@ -113,7 +108,7 @@ def _endpoint(store: Store, endpoint: Endpoint) -> tuple[Finding, str | None]:
         pool.check()
         if store.genesis_hash in (None, pool.genesis_hash):
             found.floor = pool.floors[endpoint.id]
-            found.tip = tip_of(pool)
+            found.tip = pool.finalized_slot().value
             found.address_history = _lists_addresses(pool)
             found.block_subscribe = wait(offers_blocks(endpoint.websocket_url, endpoint.headers))
             for slot in recent_blocks(pool, found.tip, 1):

@@ -69,7 +69,7 @@ def check_parity(
 def _samples(pool: Pool, remote: Endpoint | Stream) -> list[Heard]:
     if not isinstance(remote, Endpoint):
         return wait(listen(remote, BLOCKS, doctor.PATIENCE))
-    tip = min(doctor.tip_of(pool, pool.others(it.id)) for it in pool.endpoints)
+    tip = min(pool.finalized_slot(avoid=pool.others(it.id)).value for it in pool.endpoints)
     if not (slots := recent_blocks(pool, tip, BLOCKS)):
         raise EndpointError("no recent block is held by every endpoint")
     blocks = (sample_block(pool, slot, avoid=pool.others(remote.id)) for slot in slots)

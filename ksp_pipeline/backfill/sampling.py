@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from ksp_pipeline.errors import EndpointError
 from ksp_pipeline.ingest.tasks import BlockTask, Context
-from ksp_pipeline.raw.delivery import Delivery, Slot
+from ksp_pipeline.raw.delivery import Delivery
 from ksp_pipeline.raw.scope import ALL, Scope
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline.transport.endpoints import Endpoint
-from ksp_pipeline.transport.pool import UNAVAILABLE, Pool
+from ksp_pipeline.transport.pool import Pool
 
 _WINDOW = 100
 
@@ -27,14 +26,8 @@ def open_pool(store: Store, endpoints: Sequence[Endpoint]) -> Iterator[Pool]:
 
 def listed_blocks(pool: Pool, slots: SlotRange) -> list[int]:
     """Every slot, from a node that gives no listing."""
-    try:
-        params = [*slots, {"commitment": "finalized"}]
-        listed = pool.call("getBlocks", params, list[Slot], slot=slots.first, tries=2).value
-    except EndpointError as error:
-        if error.code == UNAVAILABLE:
-            raise
-        return list(slots.slots)
-    return sorted({slot for slot in listed if slot in slots.slots})
+    listed = pool.listed_blocks(slots)
+    return list(slots.slots) if listed is None else listed
 
 
 def recent_blocks(pool: Pool, tip: int, count: int) -> list[int]:

@@ -137,7 +137,7 @@ class Listing:
         if (floor := self.pool.floors.get(endpoint, 0)) > self.listed.first - 1:
             self._floors[endpoint] = floor
             return
-        tip = self._tips[endpoint] = call("getSlot", [_FINALIZED], Slot)
+        tip = self._tips[endpoint] = self.pool.finalized_slot(**options).value
         if tip < last:
             raise EndpointError(f"endpoint {endpoint}: it has only reached slot {tip}", "behind")
         # An older node answers a cursor that it does not know with an empty page.

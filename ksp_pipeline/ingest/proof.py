@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 from ksp_pipeline.errors import EndpointError
 from ksp_pipeline.ingest.fetcher import Fetcher
 from ksp_pipeline.ingest.tasks import BlockTask
-from ksp_pipeline.raw.delivery import Origin, Slot
+from ksp_pipeline.raw.delivery import Origin
 from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.slots import MAX_SLOT, SlotRange, total
-from ksp_pipeline.transport.pool import UNAVAILABLE
 
 _LISTING = 5_000
 _LONGEST_PROBE = 256
@@ -74,27 +73,15 @@ class Proof:
         if run.first < floor:
             self.causes[run.first] = f"no endpoint's history starts before slot {floor}"
         for piece in SlotRange(max(run.first, floor), run.last).pieces(_LISTING):
-            listed = self._listing(piece)
+            listed = self.fetcher.pool.listed_blocks(piece)
             yield from piece.slots if listed is None else listed
-
-    def _listing(self, slots: SlotRange) -> list[int] | None:
-        params = [*slots, {"commitment": "finalized"}]
-        try:
-            answer = self.fetcher.pool.call(
-                "getBlocks", params, list[Slot], slot=slots.first, tries=2
-            )
-        except EndpointError as error:
-            if error.code == UNAVAILABLE:
-                raise
-            return None
-        return sorted({slot for slot in answer.value if slot in slots.slots})
 
     def _close_last_slots(self) -> None:
         """If the range ends in skipped slots, only the next block can prove it."""
         last = self.slots.last
         if not self.fetcher.store.coverage.unproven(self.scope, SlotRange(last, last)):
             return
-        later = self._listing(SlotRange(last + 1, last + _LISTING))
+        later = self.fetcher.pool.listed_blocks(SlotRange(last + 1, last + _LISTING))
         for slot in later[:3] if later else range(last + 1, last + 1 + _BLIND_PROBES):
             parent = self._fetch(
                 [self._task(slot) if later else BlockTask(slot, None, self.origin, tries=1)]

@@ -11,6 +11,7 @@ from ksp_pipeline.errors import BadData, EndpointError, TooDeep, WrongNetwork
 from ksp_pipeline.raw.delivery import Slot
 from ksp_pipeline.raw.limits import Limiter, Report
 from ksp_pipeline.raw.networks import network_of
+from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.transport.endpoints import Endpoint
 from ksp_pipeline.transport.health import Health
 from ksp_pipeline.transport.http import Client, Throttled, result_of
@@ -21,6 +22,7 @@ TRIES = 4
 UNAVAILABLE = "unavailable"
 """The code of a call that failed because every endpoint it could use is down."""
 
+_FINALIZED = {"commitment": "finalized"}
 _FIRST_RETRY = 0.15
 _LANE_POLL = 0.01
 _DENIALS = {"rpc_-32007", "rpc_-32009"}
@@ -111,9 +113,7 @@ class Pool:
         tips: dict[str, int] = {}
         while len(tips) < len(self._health):
             try:
-                answer = self.call(
-                    "getSlot", [{"commitment": "finalized"}], Slot, avoid=tips, wait=not tips
-                )
+                answer = self.finalized_slot(avoid=tips, wait=not tips)
             except EndpointError:
                 if tips:
                     break
@@ -122,6 +122,22 @@ class Pool:
             if at_least is not None and answer.value >= at_least:
                 break
         return max(tips.values())
+
+    def finalized_slot(self, *, avoid: Collection[str] = (), wait: bool = True) -> Answer[int]:
+        """As one endpoint has it."""
+        return self.call("getSlot", [_FINALIZED], Slot, avoid=avoid, wait=wait)
+
+    def listed_blocks(self, slots: SlotRange) -> list[int] | None:
+        """What `getBlocks` names, which proves nothing. None if no endpoint gives a listing."""
+        try:
+            answer = self.call(
+                "getBlocks", [*slots, _FINALIZED], list[Slot], slot=slots.first, tries=2
+            )
+        except EndpointError as error:
+            if error.code == UNAVAILABLE:
+                raise
+            return None
+        return sorted({slot for slot in answer.value if slot in slots.slots})
 
     def call(
         self,
