@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.slots import SlotRange, subtract, total, union
 from ksp_pipeline.store.cases import Cases
 from ksp_pipeline.store.database import Database
-from ksp_pipeline.store.ranges import range_text, ranges_of
+from ksp_pipeline.store.ranges import ranges_of
+from ksp_pipeline.store.scopes import coverage_parameters, scope_of
 from ksp_pipeline.store.segments import Locator
 from ksp_pipeline.store.writing import Write, run_write
 
@@ -106,7 +107,7 @@ class Coverage:
             """select no_votes, accounts, first_slot, last_slot
                from gap join scope on scope.id = gap.scope order by first_slot, id"""
         )
-        return [Gap(_scope_of(*row[:2]), SlotRange(*row[2:])) for row in rows]
+        return [Gap(scope_of(*row[:2]), SlotRange(*row[2:])) for row in rows]
 
     def asked(self) -> dict[Scope, list[SlotRange]]:
         rows = self._database.rows(
@@ -114,7 +115,7 @@ class Coverage:
                from span join scope on scope.id = span.scope where kind = 'asked'
                group by id order by id"""
         )
-        return {_scope_of(*row[:2]): ranges_of(row[2]) for row in rows}
+        return {scope_of(*row[:2]): ranges_of(row[2]) for row in rows}
 
     def chain_breaks(self, slots: SlotRange) -> list[ChainBreak]:
         rows = self._database.rows(
@@ -170,7 +171,7 @@ class Coverage:
                         array(select slot from conflict_case
                               where open and signature is null and {_BETWEEN} order by slot)
                     from runs""",
-                _parameters(scope, slots),
+                coverage_parameters(scope, slots),
             )
         )
         return Verdict(
@@ -192,18 +193,5 @@ class Coverage:
     def _ranges(
         self, expression: str, scope: Scope, slots: SlotRange, **more: str
     ) -> list[SlotRange]:
-        rows = self._database.rows(f"select {expression}", _parameters(scope, slots) | more)
+        rows = self._database.rows(f"select {expression}", coverage_parameters(scope, slots) | more)
         return ranges_of(rows[0][0])
-
-
-def _parameters(scope: Scope, slots: SlotRange) -> dict[str, Any]:
-    return {
-        "no_votes": scope.no_votes,
-        "accounts": sorted(scope.accounts) or None,
-        "slots": range_text(slots),
-        **slots._asdict(),
-    }
-
-
-def _scope_of(no_votes: bool, accounts: list[str] | None) -> Scope:
-    return Scope(no_votes, frozenset(accounts or ()))

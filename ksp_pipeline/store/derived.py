@@ -8,6 +8,7 @@ from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.slots import SlotRange, subtract
 from ksp_pipeline.store.database import Connection, Database
 from ksp_pipeline.store.ranges import multirange_text, ranges_of
+from ksp_pipeline.store.scopes import scope_columns, scope_of
 
 Name = Literal["addresses", "tables"]
 Rows = Mapping[str, Iterable[Sequence[Any]]]
@@ -57,7 +58,7 @@ class Derived:
                    select %s, %s, %s, sequence from tally on conflict (name) do update set
                        stale = (derived.stale + rewritten(derived.sequence)) * derived.built,
                        sequence = greatest(derived.sequence, excluded.sequence)""",
-                (name, scope.no_votes, sorted(scope.accounts) or None),
+                (name, *scope_columns(scope)),
             )
             return _require(connection, name, scope)
 
@@ -108,7 +109,7 @@ def read_state(connection: Connection, name: Name) -> Derivation | None:
     query = "select no_votes, accounts, built, stale, short from derivation where name = %s"
     if not (row := connection.execute(query, (name,)).fetchone()):
         return None
-    return Derivation(name, Scope(row[0], frozenset(row[1] or ())), *map(ranges_of, row[2:]))
+    return Derivation(name, scope_of(*row[:2]), *map(ranges_of, row[2:]))
 
 
 def _require(connection: Connection, name: Name, scope: Scope) -> Derivation:

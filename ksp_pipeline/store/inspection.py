@@ -20,7 +20,7 @@ from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.database import Connection
 from ksp_pipeline.store.pages import UNKNOWN_INDEX
 from ksp_pipeline.store.ranges import numbers_of
-from ksp_pipeline.store.segments import FACTS, Locator
+from ksp_pipeline.store.segments import FACTS, Locator, array_text
 from ksp_pipeline.store.slot_state import BLOCK_COLUMNS, Receipt, block_hash, block_of
 from ksp_pipeline.store.subjects import BlockVariant
 
@@ -159,13 +159,11 @@ def unlocated(connection: Connection, locator: Locator, found: Inspected) -> lis
     """The numbers that the locator does not lead to. It need only know a variant's key."""
     numbers = list(found.members)
     keys = [locator.key(it.signature) for it in found.members.values()]
-    # As JSON, which is printed many times faster than an array is adapted.
-    arrays = (f"{{{orjson.dumps(it)[1:-1].decode()}}}" for it in (keys, numbers))
     rows = connection.execute(
         """select m.number, l.slot is null from unnest(%s::int8[], %s::int4[]) m (key, number)
            left join lateral (select * from locator l where l.key = m.key offset 0) l on true
            where (l.slot, l.number) is distinct from (%s::int8, m.number)""",
-        (*arrays, found.slot),
+        (array_text(keys), array_text(numbers), found.slot),
     )
     return [number for number, absent in rows if absent or number not in found.variants]
 

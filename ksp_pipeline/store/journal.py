@@ -10,6 +10,7 @@ from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.slots import SlotRange, union
 from ksp_pipeline.store.database import Connection
 from ksp_pipeline.store.ranges import multirange_text, range_text
+from ksp_pipeline.store.scopes import scope_columns
 from ksp_pipeline.store.subjects import BlockVariant, Case, Group, Subject, V, Variant, group_id
 
 ENGINE = "ksp"
@@ -160,7 +161,7 @@ class Journal:
             if scope.filtered:
                 execute(
                     "insert into scope values (%s, %s, %s) on conflict do nothing",
-                    (scope.id, scope.no_votes, sorted(scope.accounts) or None),
+                    (scope.id, *scope_columns(scope)),
                 )
             execute(
                 """select add_span(%s, %s, lower(run), upper(run) - 1)

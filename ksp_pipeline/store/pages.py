@@ -10,7 +10,8 @@ from ksp_pipeline.raw.canonical import Content
 from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.slots import SlotRange, describe, intersect, union
 from ksp_pipeline.store.database import Connection
-from ksp_pipeline.store.ranges import range_text, ranges_of
+from ksp_pipeline.store.ranges import ranges_of
+from ksp_pipeline.store.scopes import coverage_parameters
 from ksp_pipeline.store.segments import Place, unpack
 
 _PAGE_MEMBERS = 4096
@@ -152,11 +153,6 @@ def read_holes(
                    ({_SHORT if count_blocks else "int8multirange()"}) - gaps,
                    {spans("attested")} - {spans("proven,pruned")} - gaps
             from unsettled(%(no_votes)s, %(accounts)s::text[], %(slots)s::int8range) gaps""",
-        {
-            **slots._asdict(),
-            "slots": range_text(slots),
-            "no_votes": scope.no_votes,
-            "accounts": sorted(scope.accounts) or None,
-        },
+        coverage_parameters(scope, slots),
     )
     return Holes(*map(ranges_of, kinds))

@@ -8,6 +8,7 @@ from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.coverage import Gap
 from ksp_pipeline.store.database import Database
 from ksp_pipeline.store.ranges import range_text
+from ksp_pipeline.store.scopes import scope_of
 
 
 class GapState(NamedTuple):
@@ -32,7 +33,7 @@ class Repairs:
                from ksp.gaps g join scope on scope.id = g.scope order by first_slot, id"""
         )
         return [
-            GapState(Scope.of(no_votes, accounts or ()), SlotRange(first, last), *rest)
+            GapState(scope_of(no_votes, accounts), SlotRange(first, last), *rest)
             for no_votes, accounts, first, last, *rest in rows
         ]
 

@@ -59,7 +59,7 @@ def insert_segments(connection: Connection, placed: Sequence[tuple[Place, Segmen
                 *place,
                 len(segment.members),
                 segment.digest,
-                *map(_array_text, zip(*map(FACTS, segment.members), strict=True)),
+                *map(array_text, zip(*map(FACTS, segment.members), strict=True)),
                 segment.signatures,
                 segment.compressed(),
             )
@@ -120,6 +120,6 @@ def _corrupt(slot: int, cause: str) -> CorruptSegment:
     )
 
 
-def _array_text(values: tuple[Any, ...]) -> str:
+def array_text(values: Sequence[Any]) -> str:
     # JSON's numbers, booleans and null are also Postgres's, and orjson prints them fastest.
     return f"{{{orjson.dumps(values)[1:-1].decode()}}}"
