@@ -47,7 +47,8 @@ def acquire(store, providers, first, last, scope=ALL, **options):
 
 
 def stored_bytes(store, slots=EVERY_SLOT):
-    return [content.payload for it in store.reads.scan(slots) for content in it.contents]
+    held = (it for page in store.reads.pages(slots) for it in page.unpacked())
+    return [content.payload for it in held for content in it.contents]
 
 
 def true_bytes(chain, first, last):

@@ -22,13 +22,6 @@ class StoredTransaction(NamedTuple):
     content: Content
 
 
-class StoredSlot(NamedTuple):
-    slot: int
-    block_time: int | None
-    contents: list[Content]
-    """By index. Those whose index is not recorded come last."""
-
-
 class StoredBlock(NamedTuple):
     slot: int
     block: Block
@@ -67,12 +60,6 @@ class Reads:
         )
         return {found: slot for key, slot, found in rows if by_key[key] == found}
 
-    def scan(self, slots: SlotRange) -> Iterator[StoredSlot]:
-        """The slots that hold transactions, in order and in bounded memory."""
-        for page in self.pages(slots):
-            for it in page.unpacked():
-                yield StoredSlot(it.slot, it.block_time, it.contents)
-
     def pages(self, slots: SlotRange, scope: Scope = ALL) -> Iterator[Page]:
         """They tile the range. The scope decides their holes, and filters nothing."""
         while slots.first <= slots.last:
@@ -104,7 +91,8 @@ class Reads:
 
     def changed(self, after: int, slots: list[SlotRange]) -> bool:
         """Whether the feed names any of these slots since that sequence."""
-        query = "select from change where sequence > %s and slots && %s::int8multirange limit 1"
+        query = """select from change where sequence > %s and slots && %s::int8multirange
+                   order by sequence desc limit 1"""
         return bool(self._database.rows(query, (after, multirange_text(slots))))
 
     def known(self) -> list[SlotRange]:

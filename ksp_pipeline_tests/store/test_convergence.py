@@ -278,7 +278,8 @@ def test_a_transaction_may_come_before_its_block_time(store, chain, order):
         block_delivery(100, block),
     ][::order]:
         store.commit([delivery])
-    assert next(store.reads.scan(SlotRange(100, 100))).block_time == block["blockTime"]
+    [page] = store.reads.pages(SlotRange(100, 100))
+    assert next(page.unpacked()).block_time == block["blockTime"]
     assert stored_bytes(store) == block_bytes(block)
     assert sql(store, "select count(*) from ksp.observations") == [(7,)]
 
