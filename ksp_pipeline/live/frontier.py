@@ -3,7 +3,7 @@
 import time
 from collections import deque
 
-from ksp_pipeline.raw.slots import SlotRange
+from ksp_pipeline.raw.slots import SlotRange, intersect, union
 
 _MOST_SAMPLES = 100_000
 
@@ -52,5 +52,4 @@ class Frontier:
         return next((now - at for at, slot in self._tips if slot > self.reached), 0.0)
 
     def missing_in(self, first: int, last: int) -> list[SlotRange]:
-        clipped = (SlotRange(max(it.first, first), min(it.last, last)) for it in self.missing)
-        return [it for it in clipped if it.size > 0]
+        return intersect(union([(first, last)]), self.missing)
