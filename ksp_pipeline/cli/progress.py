@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ksp_pipeline.cli.output import duration, note
+from ksp_pipeline.cli.output import note
 from ksp_pipeline.errors import KspError
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def shown_progress() -> Iterator[Callable[[Progress], None]]:
         task = bar.add_task("starting", total=None)
         yield lambda it: bar.update(
             task,
-            description=it.describe(duration),
+            description=it.describe(),
             completed=it.slots,
             total=it.expected_slots or None,
         )
@@ -57,6 +57,6 @@ def _logger() -> Callable[[Progress], None]:
         nonlocal due, paused
         if progress.seconds >= due or paused != bool(progress.paused):
             due, paused = progress.seconds + _LOG_EVERY, bool(progress.paused)
-            note(progress.describe(duration))
+            note(progress.describe())
 
     return log

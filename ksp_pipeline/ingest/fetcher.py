@@ -15,6 +15,7 @@ from ksp_pipeline.errors import EndpointError, KspError, StoreUnavailable
 from ksp_pipeline.ingest.pipeline import Pipeline
 from ksp_pipeline.ingest.tasks import Committed, Context, Outcome, Task
 from ksp_pipeline.ingest.worker import Setup, Worker
+from ksp_pipeline.raw.text import duration
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline.transport.endpoints import Endpoint
 from ksp_pipeline.transport.pool import UNAVAILABLE, Pool
@@ -53,7 +54,7 @@ class Progress:
     def transactions_per_second(self) -> float:
         return self.transactions / max(self.seconds, 1e-3)
 
-    def describe(self, duration: Callable[[float], object]) -> str:
+    def describe(self) -> str:
         if self.paused:
             return self.paused
         rate = f"{self.transactions:,} tx, {self.transactions_per_second:,.0f} tx/s"
