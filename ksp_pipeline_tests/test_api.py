@@ -61,6 +61,18 @@ def test_a_transaction_in_each_form(archive, store, chain):
         archive.transaction("nonsense")
 
 
+def test_nul_and_large_integers_come_back_exactly(archive, store, chain, ksp):
+    awkward = {"logMessages": ["a\0b"], "fee": 2**64 - 1, "preBalances": [2**53 + 1]}
+    chain.edit(100, lambda block: block["transactions"][0]["meta"].update(awkward))
+    fill(store, chain)
+    name, true = signature(entries(chain)[0]), true_bytes(chain, 100, 100)[0]
+    assert archive.transaction(name).to_dict()["meta"].items() >= awkward.items()
+    row = archive.scan(100).to_pandas().iloc[0]
+    assert [row.logs, row.fee, row.pre_balances] == list(awkward.values())
+    assert ksp("tx", name).stdout.encode() == true + b"\n"
+    assert ksp("export", 100).stdout.encode().startswith(true + b"\n")
+
+
 def test_scans(archive, store, chain):
     fill(store, chain)
     for slots in ("100..110", (100, 110), range(100, 111)):
