@@ -1,4 +1,4 @@
-"""Every error that KSP raises on purpose.
+"""The errors that KSP raises on purpose. One that only a single module raises extends them there.
 
     KspError
     ├── UsageError            bad arguments or settings; the command exits with 2
