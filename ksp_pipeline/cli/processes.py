@@ -41,11 +41,12 @@ class Processes:
             self.log(name).replace(self.log(f"{name}.previous"))
         with self.log(name).open("ab") as log:
             return subprocess.Popen(
-                [sys.executable, "-P", "-m", *map(str, arguments)],
+                [sys.executable, "-m", *map(str, arguments)],
                 stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
                 stdout=subprocess.PIPE if piped else log,
                 stderr=log,
-                env=os.environ | {_MARK: self._mark},
+                # Neither it nor Dagster's code servers may import from the current folder.
+                env=os.environ | {_MARK: self._mark, "PYTHONSAFEPATH": "1"},
                 start_new_session=True,
             )
 

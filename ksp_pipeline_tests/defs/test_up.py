@@ -110,7 +110,8 @@ def test_one_worker_runs_beside_a_full_queue_and_terminate_drains_it(up, provide
     bulk = up.launch("campaign", fetch={"range": "130..139"})
     control.start_sensor(up.port, "live_worker")
     worker = next_worker(up)
-    assert up.process_of(worker.run).environ()["GRPC_VERBOSITY"] == "NONE"
+    environment = up.process_of(worker.run).environ()
+    assert (environment["GRPC_VERBOSITY"], environment["PYTHONSAFEPATH"]) == ("NONE", "1")
     provider.chain.advance_to(165)
     up.until(lambda: up.status(key(150)) == GREEN)
     assert len(up.runs("live")) == 1
