@@ -1,6 +1,8 @@
 """How psql, and other clients, reach the archive."""
 
+import os
 import shutil
+from contextlib import suppress
 from typing import NamedTuple
 
 from psycopg.conninfo import make_conninfo
@@ -24,6 +26,10 @@ def login(url: str) -> Login:
 
 
 def find_psql() -> str:
-    if found := shutil.which("psql") or shutil.which("psql", path=find_programs().directory):
+    # The server's own comes first: Debian's psql on PATH is a wrapper that may have no client.
+    places = os.get_exec_path()
+    with suppress(StoreError):
+        places.insert(0, str(find_programs().directory))
+    if found := shutil.which("psql", path=os.pathsep.join(places)):
         return found
     raise StoreError("psql is not installed: install Postgres's client programs")

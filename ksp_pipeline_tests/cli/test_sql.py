@@ -1,4 +1,5 @@
 import csv
+import os
 import re
 from pathlib import Path
 
@@ -45,3 +46,10 @@ def test_a_password_stays_out_of_the_arguments():
 
 def test_the_version_is_printed(ksp):
     assert re.fullmatch(r"ksp \d+\.\d+\.\d+\n", ksp("--version").stdout)
+
+
+def test_the_psql_beside_the_server_comes_first(ksp, tmp_path):
+    (tmp_path / "psql").write_text("#!/bin/sh\nexit 1\n")
+    (tmp_path / "psql").chmod(0o755)
+    ksp.environment["PATH"] = os.pathsep.join([str(tmp_path), *os.get_exec_path()])
+    assert ksp("sql", "-Atc", "select 1").stdout == "1\n"
