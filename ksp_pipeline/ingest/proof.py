@@ -64,7 +64,8 @@ class Proof:
             self.causes.pop(task.slot, None)
             parent = outcome[0].parent_slot or 0
             if not task.avoid:
-                covered = min(task.slot, self.slots.last) - max(parent, self.slots.first - 1)
+                below = parent if task.slot else -1  # The genesis block is its own parent.
+                covered = min(task.slot, self.slots.last) - max(below, self.slots.first - 1)
                 self.fetcher.progress.slots += max(0, covered)
         return parent
 
