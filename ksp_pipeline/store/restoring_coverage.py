@@ -47,6 +47,8 @@ def merge_coverage(record: Record, slots: SlotRange, bundle: str, write: Write) 
                  = (excluded.parent_slot, excluded.cause)""",
         record["chain_break"],
     )
+    # A block that was decided since may have mended one.
+    write.journal.relinked.update(it["slot"] for it in record["chain_break"])
     execute(
         """insert into bundle values (%s, %s, %s, null, now())
            on conflict (name) do update set restored_at = now()""",

@@ -208,6 +208,18 @@ def test_a_contradiction_stored_since_does_not_displace_a_decision(store, chain,
     assert_sound(store)
 
 
+def test_a_break_that_was_mended_since_does_not_come_back(store, chain, tmp_path):
+    fill(store, chain, without=[113])
+    store.commit([block_delivery(113, chain.block(113) | {"parentSlot": 111}, "b")])
+    list(prune(store, tmp_path, MIDDLE))
+    store.commit([block_delivery(113, chain.block(113))])
+    (true,) = sql(store, "select hash from ksp.block_variants where slot = 113 and not canonical")
+    store.decisions.promote(113, *true, OPERATOR)
+    list(restore(store, tmp_path, MIDDLE))
+    assert sql(store, "select * from ksp.chain_breaks") == []
+    assert sql(store, "select state from ksp.coverage") == [("proven",)]
+
+
 def test_history_does_not_attest_what_a_prune_has_just_taken(store, chain, provider, tmp_path):
     fill(store, chain, scope=Scope.of(no_votes=True))
     scope = Scope.of(accounts=[accounts.BUSY])
