@@ -5,12 +5,11 @@ from typing import Any, Literal
 
 from ksp_pipeline.errors import DecisionRefused, NotFound, UsageError
 from ksp_pipeline.raw.comparison import field_name, merge
-from ksp_pipeline.raw.rules import Relation
 from ksp_pipeline.store.cases import CaseFilter, Cases, CaseSummary
 from ksp_pipeline.store.database import Database
 from ksp_pipeline.store.journal import Author
 from ksp_pipeline.store.segments import Locator
-from ksp_pipeline.store.subjects import BlockVariant, Group, Subject, Target, V, pick
+from ksp_pipeline.store.subjects import BlockVariant, Subject, Target, V, pick
 from ksp_pipeline.store.writing import Write, run_write
 
 BulkAction = Literal["keep", "merge", "prefer"]
@@ -57,7 +56,7 @@ class Decisions:
         def action(write: Write, subject: Subject[Any]) -> None:
             if subject.case and subject.case.open:
                 raise DecisionRefused("the case is already open")
-            write.journal.set_case(subject, _group(write, subject), True, True)
+            write.journal.set_case(subject, write.group_of_all(subject), True, True)
             write.journal.note(subject, "reopen", author, subject.canonical)
 
         self._apply(target, revision, action)
@@ -202,7 +201,7 @@ def _choose(write: Write, subject: Subject[V], chosen: V, action: str, author: A
         raise DecisionRefused(
             f"that variant came only in a block that is not canonical: decide slot {chosen.slot}"
         )
-    group = _group(write, subject)
+    group = None if subject.case else write.group_of_all(subject)
     subject.crown(chosen)
     for variant in subject.variants:
         if not variant.sidelined:
@@ -247,14 +246,3 @@ def _sent_by(write: Write, subject: Subject[V], endpoint: str | None) -> V:
     if len(sent) != 1:
         raise DecisionRefused(f"that endpoint sent {len(sent)} of the variants, not one")
     return sent[0]
-
-
-def _group(write: Write, subject: Subject[V]) -> Group | None:
-    """For variants that never needed a case until an operator stepped in."""
-    canonical = subject.canonical
-    if subject.case or not canonical:
-        return None
-    comparisons = [canonical.compare(it) for it in subject.variants if it is not canonical]
-    relation = max((it.relation for it in comparisons), key=list(Relation).index)
-    fields = {difference.field for it in comparisons for difference in it.differences}
-    return write.group(relation, fields, subject.variants)

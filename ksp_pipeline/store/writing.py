@@ -55,6 +55,15 @@ class Write:
         endpoints = set[str]().union(*map(self.endpoints, variants))
         return Group(relation.value, tuple(sorted(fields)[:_MOST_FIELDS]), tuple(sorted(endpoints)))
 
+    def group_of_all(self, subject: Subject[V]) -> Group:
+        """For a case that is there because an operator stepped in, not because of a judgement."""
+        canonical = subject.canonical
+        assert canonical
+        comparisons = [canonical.compare(it) for it in subject.variants if it is not canonical]
+        relation = max((it.relation for it in comparisons), key=list(Relation).index)
+        fields = {difference.field for it in comparisons for difference in it.differences}
+        return self.group(relation, fields, subject.variants)
+
     def settle(self, subject: Subject[V], arrived: Collection[V] = ()) -> None:
         """Makes the best variant canonical, and opens, extends or closes the subject's case."""
         previous, case, journal = subject.canonical, subject.case, self.journal
@@ -80,8 +89,9 @@ class Write:
             if action or (case and case.group_id != group_id(group)):
                 journal.set_case(subject, group, True, bool(case and case.held))
         elif case and case.held:
-            if arrived:
-                journal.set_case(subject, None, True, True)
+            group = self.group_of_all(subject)
+            if arrived or case.group_id != group_id(group):
+                journal.set_case(subject, group, True, True)
         else:
             if judgement.overruled:
                 fields = {decision.field for _, decision in judgement.overruled}

@@ -60,10 +60,8 @@ def _close_gaps(system):
 def _decide_for_the_truth(system):
     if any(case.open for case in system.picture.cases):
         system.run("conflicts", "bulk", "prefer", f"--endpoint={HONEST}", "--yes", "--by=operator")
-    # A case that an operator holds open stays filed under the endpoints that it had then.
-    held = {case.signature for case in system.audit().cases if case.held}
-    for signature, copy in system.picture.listed.items():
-        if copy.payload != (true := system.truth.payload(copy)) or signature in held:
+    for signature, copy in system.audit().listed.items():
+        if copy.payload != (true := system.truth.payload(copy)):
             hash_ = sha256(true).hexdigest()
             system.run("conflicts", "promote", Signature(signature), hash_, "--by=operator")
     still_open = [it.slot for it in system.audit().cases if it.open]

@@ -183,6 +183,7 @@ def test_nothing_automatic_closes_what_an_operator_reopened(store):
     send(store, {}, "c")
     store.decisions.judge_again(CaseFilter())
     assert (canonical(store), store.cases.of(IDENTITY).open) == (bytes_of({}), True)
+    assert store.cases.of(IDENTITY).endpoints == ["a", "b", "c"]
     store.decisions.keep(IDENTITY, OPERATOR)
     assert counters(store)[0] == 0
 
