@@ -13,9 +13,9 @@ import msgspec
 import urllib3
 from urllib3 import exceptions
 
-from ksp_pipeline.errors import BadData, EndpointError
+from ksp_pipeline.errors import BadData, EndpointError, UsageError
 from ksp_pipeline.raw.jsontext import decode
-from ksp_pipeline.transport.endpoints import Endpoint
+from ksp_pipeline.transport.endpoints import Endpoint, host_of
 
 T = TypeVar("T")
 
@@ -81,6 +81,12 @@ class Client:
         self._headers.update(endpoint.headers)
         proxy = getproxies().get(parts.scheme)
         if proxy and not proxy_bypass(parts.hostname or ""):
+            proxy = proxy if "://" in proxy else f"http://{proxy}"
+            try:
+                host_of(proxy, ("http", "https"))
+            except UsageError:
+                variable = f"{parts.scheme.upper()}_PROXY"
+                raise UsageError(f"{variable} is not the URL of an http or https proxy") from None
             login = urllib3.make_headers(proxy_basic_auth=_credentials(proxy))
             self._manager: urllib3.PoolManager = urllib3.ProxyManager(
                 proxy, proxy_headers=login, **options

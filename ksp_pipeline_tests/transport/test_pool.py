@@ -174,3 +174,16 @@ def test_a_malformed_url_is_refused_without_being_repeated(url):
     with pytest.raises(UsageError) as raised:
         Endpoint(url=url).resolved()
     assert SECRET not in str(raised.value)
+
+
+def test_a_proxy_needs_no_scheme_and_an_unusable_one_is_named(
+    pool_of, provider, second, monkeypatch
+):
+    for name in ("no_proxy", "NO_PROXY", "HTTP_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", second.url.removeprefix("http://"))
+    ask(pool_of(endpoints(provider)))
+    assert (len(second.calls("getSlot")), provider.calls("getSlot")) == (1, [])
+    monkeypatch.setenv("http_proxy", f"socks5://{SECRET}@127.0.0.1:1")
+    with pytest.raises(UsageError, match=r"^HTTP_PROXY is not the URL of an http or https proxy$"):
+        pool_of(endpoints(provider))
