@@ -7,11 +7,9 @@ import msgspec
 from pybase64 import b64decode, b64encode, b64encode_as_string
 
 from ksp_pipeline.errors import BadData
-from ksp_pipeline.raw.jsontext import dumps, loads
+from ksp_pipeline.raw.jsontext import dumps
 from ksp_pipeline.raw.wire import is_vote, signature
 
-FORMAT = "ksp.solana.raw_transaction"
-FORMAT_VERSION = 1
 LEGACY = -1
 """Stands for `"legacy"` where a version is a number."""
 
@@ -84,10 +82,6 @@ def canonicalize(entry: Any, index: int | None = None) -> RawTransaction:
         fee if type(fee) is int and 0 <= fee < _U64 else None,
         units if type(units) is int and 0 <= units < _U64 else None,
     )
-
-
-def from_payload(canonical: bytes) -> RawTransaction:
-    return canonicalize(loads(canonical))
 
 
 def split(entry: Any, index: int | None) -> tuple[bytes, bytes, int | None, int | None]:

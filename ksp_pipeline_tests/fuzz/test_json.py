@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ksp_pipeline.raw.canonical import canonicalize, from_payload
+from ksp_pipeline.raw.canonical import canonicalize
 from ksp_pipeline.raw.comparison import compare, merge
 from ksp_pipeline.raw.jsontext import loads
 from ksp_pipeline.raw.results import Fields, read_block, read_transaction, read_witness
@@ -71,7 +71,7 @@ def test_an_accepted_transaction_is_not_altered(rng):
     sent = result_in(text)
     assert (slot, time, transaction.signature) == (sent["slot"], sent.get("blockTime"), asked)
     assert transaction.payload == canonical_bytes(sent)
-    assert from_payload(transaction.payload) == transaction
+    assert canonicalize(loads(transaction.payload)) == transaction
 
 
 @fuzz(2_000)

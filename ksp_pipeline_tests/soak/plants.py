@@ -5,7 +5,8 @@ Each patches a command's own process just before `main`. The product has no hook
 
 from ksp_pipeline.ingest.fetcher import Fetcher
 from ksp_pipeline.ingest.tasks import BlockTask
-from ksp_pipeline.raw.canonical import from_payload
+from ksp_pipeline.raw.canonical import canonicalize
+from ksp_pipeline.raw.jsontext import loads
 from ksp_pipeline.raw.judgement import Judgement
 from ksp_pipeline.raw.segment import Segment
 from ksp_pipeline.raw.slots import SlotRange
@@ -52,7 +53,7 @@ def overwrite_a_variant():
         if len(variants) == 1 and (slot, variants[0].number) not in self.unsaved(slot):
             (held,), connection = variants, self._connection
             first, members = read_members(connection, slot, held.number)
-            rewritten = [from_payload(it.payload) for it in members]
+            rewritten = [canonicalize(loads(it.payload)) for it in members]
             rewritten[held.number - first] = held.content = transaction
             connection.execute(
                 "delete from segment where (slot, first_number) = (%s, %s)", (slot, first)

@@ -7,7 +7,8 @@ import orjson
 import pytest
 
 from ksp_pipeline.raw import jsontext
-from ksp_pipeline.raw.canonical import canonicalize, from_payload
+from ksp_pipeline.raw.canonical import canonicalize
+from ksp_pipeline.raw.jsontext import loads
 from ksp_pipeline.raw.wire import signature_text
 from ksp_pipeline.raw.yellowstone import updates
 from ksp_pipeline.simulator import FileChain, Provider
@@ -92,7 +93,7 @@ async def test_through_websocket(path):
 async def test_the_discovering_streams_name_every_transaction():
     with about_to_stream(DATA / "blocks/devnet-443787702.json") as (provider, release, expected):
         slot, _, stored = expected
-        signatures = [from_payload(payload).signature for payload in stored.values()]
+        signatures = [canonicalize(loads(payload)).signature for payload in stored.values()]
         watched = websocket.signature(signature_text(signatures[0]))
         async with (
             yellowstone.subscribe(provider.grpc_url, yellowstone.request("statuses")) as statuses,
