@@ -37,6 +37,7 @@ def run(outer):
             path = f"backfill onto {stored}, shared_buffers {SHARED_BUFFERS}"
             yield rate_row(path, last, fill(archive, last), "empty store", empty, ">= 0.8")
             yield from compared(f"{stored} mixed", large, small)
+            yield locator_row(archive)
 
         with bench.archive() as archive:
             (archive.home / "ksp.toml").write_text("partition_width = 1")
@@ -65,6 +66,15 @@ def costs(archive, corpus, backfill):
         lookup = median_seconds(store.reads.transaction, wanted)
     status = min(archive.ksp("status").seconds for _ in range(5))
     return Costs(1000 * lookup, 1000 * status, backfill.peak_megabytes)
+
+
+def locator_row(archive):
+    ((count, index),) = archive.sql(
+        "select transactions, pg_indexes_size('ksp_store.locator') from ksp_store.tally"
+    )
+    whole = archive.disk_bytes()
+    figure, against = f"{index / count:.0f} B/tx", f"the archive's {whole / count:.0f} B/tx"
+    return Row("the locator's index", f"{count:,} mixed", figure, against, index / whole)
 
 
 def compared(label, grown, small):

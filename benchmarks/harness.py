@@ -93,7 +93,9 @@ def median_seconds(call, arguments):
 
 
 def clean_environment():
-    return {name: it for name, it in os.environ.items() if not name.startswith("KSP_")}
+    """Without the user's settings, and with Python's bytecode cache, as an installed KSP has."""
+    dropped = "KSP_", "PYTHONDONTWRITEBYTECODE"
+    return {name: it for name, it in os.environ.items() if not name.startswith(dropped)}
 
 
 @dataclass

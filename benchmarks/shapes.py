@@ -9,7 +9,6 @@ from benchmarks.server import serve
 def run(bench):
     size = bench.transactions // 2
     for label, corpus, serving in [
-        ("", Corpus("mixed", size // 20, seed=2), {}),
         ("", Corpus("votes", size, seed=3), {}),
         ("", Corpus("vote-free", size // 2, seed=4), {}),
         ("", Corpus("tiny", size // 4, seed=5), {}),

@@ -59,9 +59,6 @@ _FROM_META = {
     "fee": "fee",
     "compute_units": "compute_units_consumed",
     "cost_units": "cost_units",
-    "logs": "log_messages",
-    "pre_balances": "pre_balances",
-    "post_balances": "post_balances",
 }
 # Untold, pandas reads an integer column that holds a null as doubles, and rounds it.
 _PANDAS = {
@@ -85,8 +82,17 @@ _TOKEN_LIST = pa.list_(
         }
     )
 )
-_TOKEN_JSON = pyarrow.json.ParseOptions(
-    pa.schema({"pre": _TOKEN_LIST, "post": _TOKEN_LIST}), unexpected_field_behavior="ignore"
+# Each column that Arrow parses, with its field of LightMeta and the type of that field's JSON.
+_LISTS = {
+    "logs": ("log_messages", _TYPES["logs"]),
+    "pre_balances": ("pre_balances", _TYPES["pre_balances"]),
+    "post_balances": ("post_balances", _TYPES["post_balances"]),
+    "pre_token_balances": ("pre_token_balances", _TOKEN_LIST),
+    "post_token_balances": ("post_token_balances", _TOKEN_LIST),
+}
+_LISTS_JSON = pyarrow.json.ParseOptions(
+    pa.schema({name: type_ for name, (_, type_) in _LISTS.items()}),
+    unexpected_field_behavior="ignore",
 )
 
 
@@ -115,7 +121,6 @@ def _columns(
     records: list[Record[LightMeta]],
 ) -> pa.RecordBatch:
     metas = [record.meta or _NO_META for record in records]
-    pre_tokens, post_tokens = _token_balances(metas)
     known = [
         known_accounts(content.wire, meta.loaded_addresses)
         for content, meta in zip(contents, metas, strict=True)
@@ -129,8 +134,7 @@ def _columns(
         "vote": [is_vote(it.wire) for it in contents],
         "accounts": _accounts(known),
         "accounts_complete": [complete for _, _, complete in known],
-        "pre_token_balances": pre_tokens,
-        "post_token_balances": post_tokens,
+        **_lists(metas),
         "unread": [it.unread or () for it in records],
         "payload": [payload(it.wire, it.rest) for it in contents],
         **{name: list(map(attrgetter(field), metas)) for name, field in _FROM_META.items()},
@@ -162,22 +166,31 @@ def _accounts(known: list[tuple[bytes, list[str], bool]]) -> pa.Array:
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), texts.take(order))
 
 
-def _token_balances(metas: list[LightMeta]) -> list[pa.Array]:
-    """Before and after. Arrow parses them without the GIL; any odd one raises ArrowInvalid."""
-    parts: list[Any] = [b'{"pre":', None, b',"post":', None, b"}\n"] * len(metas)
-    parts[1::5] = [it.pre_token_balances for it in metas]
-    parts[3::5] = [it.post_token_balances for it in metas]
+def _lists(metas: list[LightMeta]) -> dict[str, pa.Array]:
+    """Arrow parses them without the GIL. Any odd one raises ArrowInvalid."""
+    line: list[Any] = [part for name in _LISTS for part in (f',"{name}":'.encode(), None)]
+    line = [b"{" + line[0][1:], *line[1:], b"}\n"]
+    parts = line * len(metas)
+    for number, (field, _) in enumerate(_LISTS.values()):
+        parts[2 * number + 1 :: len(line)] = map(attrgetter(field), metas)
     lines = b"".join(parts)
     reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines))
-    table = pyarrow.json.read_json(pa.BufferReader(lines), reading, _TOKEN_JSON)
-    columns = []
-    for lists in (column.chunk(0) for column in table.columns):
-        index, mint, owner, program, token = lists.values.flatten()
-        amount, decimals = token.flatten()
-        lacking = any(it.null_count for it in (index, mint, amount, decimals))
-        if lacking or pc.ascii_is_decimal(amount).false_count:
-            raise pa.ArrowInvalid
-        fields = [index, mint, owner, program, amount.cast(pa.uint64()), decimals]
-        balances = pa.StructArray.from_arrays(fields, fields=list(_TOKEN_BALANCE))
-        columns.append(pa.ListArray.from_arrays(lists.offsets, balances, mask=lists.is_null()))
-    return columns
+    table = pyarrow.json.read_json(pa.BufferReader(lines), reading, _LISTS_JSON)
+    columns = {name: table[name].chunk(0) for name in _LISTS}
+    if any(lists.values.null_count for lists in columns.values()):
+        raise pa.ArrowInvalid
+    return {
+        name: _token_balances(lists) if lists.type == _TOKEN_LIST else lists
+        for name, lists in columns.items()
+    }
+
+
+def _token_balances(lists: pa.Array) -> pa.Array:
+    index, mint, owner, program, token = lists.values.flatten()
+    amount, decimals = token.flatten()
+    lacking = any(it.null_count for it in (index, mint, amount, decimals))
+    if lacking or pc.ascii_is_decimal(amount).false_count:
+        raise pa.ArrowInvalid
+    fields = [index, mint, owner, program, amount.cast(pa.uint64()), decimals]
+    balances = pa.StructArray.from_arrays(fields, fields=list(_TOKEN_BALANCE))
+    return pa.ListArray.from_arrays(lists.offsets, balances, mask=lists.is_null())

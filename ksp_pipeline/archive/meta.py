@@ -68,17 +68,9 @@ class Meta(_Camel):
     compute_units_consumed: _U64 | None = None
     cost_units: _U64 | None = None
     loaded_addresses: Loaded | None = None
-    log_messages: list[str] | None = None
-    pre_balances: list[_U64] | None = None
-    post_balances: list[_U64] | None = None
 
     def __post_init__(self) -> None:
-        # A sum under the limit clears every term at once.
-        numbers = self.pre_balances, self.post_balances
-        units = (self.fee or 0) | (self.compute_units_consumed or 0) | (self.cost_units or 0)
-        if (units | sum(numbers[0] or ()) | sum(numbers[1] or ())) >> 64 and (
-            units >> 64 or any(max(it) >> 64 for it in numbers if it)
-        ):
+        if ((self.fee or 0) | (self.compute_units_consumed or 0) | (self.cost_units or 0)) >> 64:
             raise ValueError
 
     @property
@@ -92,15 +84,26 @@ class Meta(_Camel):
 
 
 class LightMeta(Meta):
-    """Token balances cost as much as all the rest, so they stay JSON, and unchecked."""
+    """The long lists cost more than all the rest, so they stay JSON, and unchecked."""
 
+    log_messages: msgspec.Raw = _NULL
+    pre_balances: msgspec.Raw = _NULL
+    post_balances: msgspec.Raw = _NULL
     pre_token_balances: msgspec.Raw = _NULL
     post_token_balances: msgspec.Raw = _NULL
 
 
 class _CheckedMeta(Meta):
+    log_messages: list[str] | None = None
+    pre_balances: list[_U64] | None = None
+    post_balances: list[_U64] | None = None
     pre_token_balances: list[TokenBalance] | None = None
     post_token_balances: list[TokenBalance] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if any(max(it) >> 64 for it in (self.pre_balances, self.post_balances) if it):
+            raise ValueError
 
 
 class FullMeta(_CheckedMeta):
@@ -143,7 +146,7 @@ def loaded_addresses(content: Content) -> Any:
 
 
 def read_checked_record(content: Content) -> Record[LightMeta]:
-    """As `read_record`, with the token balances checked too."""
+    """As `read_record`, with the long lists checked too."""
     return _RECORD.decode(msgspec.json.encode(_read(content, _CHECKED_RECORD)))
 
 

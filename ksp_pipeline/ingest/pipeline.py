@@ -6,7 +6,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from ksp_pipeline.errors import CorruptSegment, KspError
-from ksp_pipeline.ingest.allocator import keep_freed_memory
+from ksp_pipeline.ingest.allocator import collector_paused, keep_freed_memory
 from ksp_pipeline.ingest.tasks import Committed, Context, Outcome, Task
 from ksp_pipeline.raw.delivery import Delivery
 from ksp_pipeline.store.convergence import Stored
@@ -75,7 +75,7 @@ class Pipeline:
         while first := self._produced.get():
             if sum(len(delivery.transactions) for delivery in first[1]) < _FEW_TRANSACTIONS:
                 self._all_produced.wait(_LINGER)
-            with self._context.turn:
+            with self._context.turn, collector_paused():
                 batch = [first]
                 with suppress(Empty):
                     while len(batch) < _MOST_TASKS_A_COMMIT and (

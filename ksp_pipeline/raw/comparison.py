@@ -116,36 +116,30 @@ def _block_fields(block: Block) -> dict[str, Any]:
 
 def _differing_fields(held: bytes, incoming: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
     """Canonical bytes are equal where values are, so only the fields that differ are parsed."""
-    ours, theirs = (
-        msgspec.structs.asdict(decode(b"{" + rest.removeprefix(b","), _FIELDS))
-        for rest in (held, incoming)
-    )
-    metas = [side["meta"] or {} for side in (ours, theirs)]
-    differing = {
-        key for key in metas[0].keys() | metas[1] if metas[0].get(key) != metas[1].get(key)
-    }
+    sides = [decode(b"{" + rest.removeprefix(b","), _FIELDS) for rest in (held, incoming)]
+    ours, theirs = [side.meta or {} for side in sides]
+    differing = [key for key, value in ours.items() if value != theirs.get(key)]
+    differing += theirs.keys() - ours.keys()
     if "returnData" in differing:
-        differing.add("logMessages")  # Its rule reads them.
-    for side in (ours, theirs):
-        if meta := side["meta"]:
-            side["meta"] = {key: loads(meta[key]) for key in differing if key in meta}
-    return ours, theirs
+        differing.append("logMessages")  # Its rule reads them.
+    for side in sides:
+        if meta := side.meta:
+            side.meta = {key: loads(meta[key]) for key in differing if key in meta}
+    return msgspec.structs.asdict(sides[0]), msgspec.structs.asdict(sides[1])
 
 
 def _inside(held: Any, incoming: Any, steps: Path, field: str) -> Iterator[Difference]:
     """The differences between two objects, or two lists of one length."""
-    children: Iterator[tuple[str | int, str, Any, Any]]
+    children: list[tuple[Any, Any, Any]]
     if type(held) is dict:
-        prefix = f"{field}." if field else ""
-        children = (
-            (key, prefix + _name(key), held.get(key, OMITTED), incoming.get(key, OMITTED))
-            for key in sorted(held.keys() | incoming)
-        )
+        keys = sorted(held.keys() | incoming)
+        children = [(key, held.get(key, OMITTED), incoming.get(key, OMITTED)) for key in keys]
     else:
-        children = ((at, f"{field}[]", ours, incoming[at]) for at, ours in enumerate(held))
-    for step, name, ours, theirs in children:
-        if _same(ours, theirs):
+        children = [(at, ours, incoming[at]) for at, ours in enumerate(held)]
+    for step, ours, theirs in children:
+        if ours is theirs or (ours == theirs and _printed_alike(ours, theirs)):
             continue
+        name = _child_name(field, step) if type(step) is str else f"{field}[]"
         rule = RULES.get(name)
         relation = rule(ours, theirs, held, incoming) if rule else None
         kind = type(ours) if type(ours) is type(theirs) else None
@@ -155,9 +149,14 @@ def _inside(held: Any, incoming: Any, steps: Path, field: str) -> Iterator[Diffe
             yield Difference((*steps, step), name, relation or Relation.CONFLICT, ours, theirs)
 
 
-def _same(ours: Any, theirs: Any) -> bool:
-    # To Python 1, 1.0 and true are equal.
-    return ours is theirs or (ours == theirs and dumps(ours) == dumps(theirs))
+def _printed_alike(ours: Any, theirs: Any) -> bool:
+    """Of equal values: to Python 1, 1.0 and true are equal."""
+    kind = type(ours)
+    return kind is type(theirs) and (kind is int or kind is str or dumps(ours) == dumps(theirs))
+
+
+def _child_name(field: str, key: str) -> str:
+    return f"{field}.{_name(key)}" if field else _name(key)
 
 
 @lru_cache(maxsize=1024)

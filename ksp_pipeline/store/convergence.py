@@ -1,6 +1,7 @@
 """The engine that every producer writes through."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from ksp_pipeline.raw.delivery import Delivery
@@ -10,6 +11,8 @@ from ksp_pipeline.store.segments import Place, digest_segments, insert_segments
 from ksp_pipeline.store.slot_state import SlotState
 from ksp_pipeline.store.subjects import BlockVariant, Subject, V, Variant
 from ksp_pipeline.store.writing import Write
+
+_CREDITED = ("opened_cases", "auto_resolved", "promotions")
 
 
 class Packed(NamedTuple):
@@ -58,26 +61,23 @@ def converge(write: Write, batch: Sequence[Packed]) -> list[Stored]:
 
     latest = {it.delivery.slot: at for at, it in enumerate(batch)}
 
-    def settle(subject: Subject[V], arrived: list[V]) -> None:
+    def settle(slot: int, subjects: Iterable[tuple[Subject[V], list[V]]]) -> None:
         """What comes of it is credited to the slot's latest delivery."""
-        if len(subject.variants) == 1:
+        totals = write.journal.totals
+        before = [totals[name] for name in _CREDITED]
+        for subject, arrived in subjects:
             write.settle(subject, arrived)
-            return
-        totals, was_open = write.journal.totals, bool(subject.case and subject.case.open)
-        resolved, promotions = totals["auto_resolved"], totals["promotions"]
-        write.settle(subject, arrived)
-        at = latest.get(subject.variants[-1].slot, len(batch) - 1)
-        opened = bool(subject.case and subject.case.open) and not was_open
-        stored[at] = stored[at]._replace(
-            opened_cases=stored[at].opened_cases + opened,
-            auto_resolved=stored[at].auto_resolved + totals["auto_resolved"] - resolved,
-            promotions=stored[at].promotions + totals["promotions"] - promotions,
-        )
+        if before != (after := [totals[name] for name in _CREDITED]):
+            credit = stored[at := latest.get(slot, len(batch) - 1)]
+            gains = zip(_CREDITED, before, after, strict=True)
+            stored[at] = credit._replace(
+                **{name: getattr(credit, name) + new - old for name, old, new in gains}
+            )
 
     for slot, state in states.items():
         previous, known = blocks_before[slot]
         if state.block.variants:
-            settle(state.block, state.block.variants[known:])
+            settle(slot, [(state.block, state.block.variants[known:])])
         for identity in write.follow_block(state, previous):
             arrivals.setdefault(identity, [])
     for it in batch:
@@ -86,8 +86,8 @@ def converge(write: Write, batch: Sequence[Packed]) -> list[Stored]:
     witnessed = {it.delivery.slot for at, it in enumerate(batch) if stored[at].observed}
     for identity in _open_cases(write, witnessed.intersection(revisited)):
         arrivals.setdefault(identity, [])
-    for identity, arrived in arrivals.items():
-        settle(identity, arrived)
+    for slot, identities in groupby(arrivals.items(), lambda it: it[0].variants[-1].slot):
+        settle(slot, identities)
     return [stored[at] for at in range(len(batch))]
 
 

@@ -87,6 +87,7 @@ class Journal:
         """Without a group, the case stays in the one it has."""
         before = subject.case
         self._cases_before.setdefault(subject, before)
+        self.totals["opened_cases"] += open_ and not (before and before.open)
         if group:
             self._groups[id_ := group_id(group)] = group
         else:

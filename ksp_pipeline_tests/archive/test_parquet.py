@@ -28,8 +28,11 @@ def token(**amount):
 
 ODD = [
     *(("fee", "fee", it) for it in ("5", 5.0, -1, 2**64, True, [])),
-    *(("logMessages", "logs", it) for it in ("text", [1], [None], {})),
-    *(("preBalances", "pre_balances", it) for it in ([2**64], [-1], [1.5], ["1"], [None])),
+    *(("logMessages", "logs", it) for it in ("text", [1], [None], {}, [["a"]], [True], 0)),
+    *(
+        ("preBalances", "pre_balances", it)
+        for it in ([2**64], [-1], [1.5], [5.0], [1e16], ["1"], [True], [None], 5)
+    ),
     *(
         ("preTokenBalances", "pre_token_balances", it)
         for it in (

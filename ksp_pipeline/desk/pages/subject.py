@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ksp_pipeline.archive.accounts import known_accounts
-from ksp_pipeline.archive.meta import Meta, read_record
+from ksp_pipeline.archive.meta import FullMeta, read_full_record
 from ksp_pipeline.desk.pages.lists import PAGE_ROWS, cursor
 from ksp_pipeline.desk.pages.render import render, store_of
 from ksp_pipeline.desk.pages.variants import Shown, best_merge, shown
@@ -76,8 +76,8 @@ def variant_bytes(request: Request) -> Response:
 
 def _transaction(store: Store, signature: bytes, detail: Detail) -> dict[str, Any]:
     canonical = detail.variants[0]
-    record = read_record(canonical.content)
-    meta = record.meta or Meta()
+    record = read_full_record(canonical.content)
+    meta = record.meta or FullMeta()
     keys, loaded, complete = known_accounts(canonical.wire, meta.loaded_addresses)
     accounts = [str(Pubkey(keys[at : at + KEY_SIZE])) for at in range(0, len(keys), KEY_SIZE)]
     stored = store.reads.transaction(signature)

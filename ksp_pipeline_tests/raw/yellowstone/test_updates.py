@@ -218,7 +218,7 @@ def test_a_header_is_printed_as_get_block_prints_it(kind):
         return unpack_block(SubscribeUpdate(**{kind: body}).SerializeToString())
 
     bare = {"blockhash": str(Hash(KEY)), "previousBlockhash": "1" * 32, "parentSlot": 7}
-    assert unpack() == (9, bare | {"blockTime": None, "blockHeight": None}, 4, [])
+    assert unpack() == (9, bare | {"blockTime": None, "blockHeight": None}, 4, [], None)
     assert unpack(block_time={}, block_height={}, rewards={"num_partitions": {}}).header == bare | {
         "blockTime": 0,
         "blockHeight": 0,
