@@ -9,6 +9,7 @@ from typing import Any
 import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.types.string import BytesBinaryDumper
 
 from ksp_pipeline.errors import CorruptSegment, StoreError, StoreUnavailable, UsageError
 from ksp_pipeline.store.disk import Disk
@@ -68,6 +69,8 @@ class Database:
         if connection.info.server_version < _OLDEST_SERVER * 10_000:
             connection.close()
             raise StoreError(f"KSP needs Postgres {_OLDEST_SERVER} or later")
+        # COPY picks a dumper by type, and for bytea the default is not the compiled one.
+        connection.adapters.register_dumper(None, BytesBinaryDumper)
         with translated():
             connection.execute(_SESSION)
         return connection

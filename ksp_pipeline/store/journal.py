@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from ksp_pipeline.errors import UsageError
@@ -195,7 +196,8 @@ class Journal:
             else:
                 new.append(row)
         self.totals["open_cases"] += sum(open_cases for _, open_cases in counts.values())
-        self._copy("conflict_case", _CASE_COLUMNS, new)
+        # By slot and key, as two of the indexes are.
+        self._copy("conflict_case", _CASE_COLUMNS, sorted(new, key=itemgetter(2, 0)))
         if changed:
             self._connection.cursor().executemany(
                 """update conflict_case
