@@ -1,8 +1,10 @@
 import json
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -58,7 +60,9 @@ def test_dagster_dev_works_with_the_checkouts_files(ksp_home, tmp_path, provider
         with suppress(KspError):
             return control.load_errors(port) == {}
 
-    with subprocess.Popen(command, cwd=tmp_path) as dev:
+    # It handles SIGTERM as it does SIGINT, which a shell's background job ignores.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, cwd=tmp_path, preexec_fn=heed) as dev:
         try:
             wait_until(loaded)
             config = {"ops": {"fetch": {"config": {"range": "100..109"}}}}
