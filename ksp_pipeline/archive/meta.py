@@ -141,7 +141,7 @@ def read_full_record(content: Content) -> Record[FullMeta]:
 
 def loaded_addresses(content: Content) -> Any:
     """As stored, whatever its shape."""
-    meta = _OUTLINE.decode(_document(content)).meta
+    meta = _OUTLINE.decode(content.document).meta
     return meta and meta.loaded_addresses
 
 
@@ -158,12 +158,8 @@ def read_loaded(content: Content) -> Loaded | None:
         return None
 
 
-def _document(content: Content) -> bytes:
-    return b'{"":0' + content.rest
-
-
 def _read(content: Content, decoder: msgspec.json.Decoder[T]) -> T:
-    document = _document(content)
+    document = content.document
     try:
         return decoder.decode(document)
     except msgspec.ValidationError:

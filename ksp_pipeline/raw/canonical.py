@@ -39,6 +39,11 @@ class Content(msgspec.Struct, gc=False):
         return payload(self.wire, self.rest)
 
     @property
+    def document(self) -> bytes:
+        """All but the wire bytes, as a JSON object: an empty key stands in for them."""
+        return b'{"":0' + self.rest
+
+    @property
     def hash(self) -> bytes:
         return hashlib.sha256(self.payload).digest()
 

@@ -1,9 +1,9 @@
 """The comparison of two variants: a classification, and the differences by JSON path."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -11,12 +11,12 @@ from ksp_pipeline.errors import DecisionRefused
 from ksp_pipeline.raw.canonical import OMITTED, Content, RawTransaction, canonicalize
 from ksp_pipeline.raw.delivery import Block
 from ksp_pipeline.raw.jsontext import decode, dumps, loads
-from ksp_pipeline.raw.rules import RULES, Relation
+from ksp_pipeline.raw.rules import RULES, Relation, Rule
 
 Path = tuple[str | int, ...]
 
 
-class Difference(NamedTuple):
+class Difference(msgspec.Struct):
     steps: Path
     field: str
     """The path without its list positions, such as `meta.rewards[].lamports`."""
@@ -31,7 +31,7 @@ class Difference(NamedTuple):
         return "".join(steps).removeprefix(".")
 
 
-class Comparison(NamedTuple):
+class Comparison(msgspec.Struct):
     relation: Relation
     differences: list[Difference]
 
@@ -46,14 +46,14 @@ _FIELDS = msgspec.json.Decoder(_Fields)
 
 
 def compare(held: Content, incoming: Content, slots: tuple[int, int] = (0, 0)) -> Comparison:
-    found = []
+    found: list[Difference] = []
     if slots[0] != slots[1]:
         found.append(Difference(("slot",), "slot", Relation.CONFLICT, *slots))
     if held.wire != incoming.wire:
         wires = (loads(it.payload)["transaction"] for it in (held, incoming))
         found.append(Difference(("transaction",), "transaction", Relation.CONFLICT, *wires))
     if held.rest != incoming.rest:
-        found += _inside(*_differing_fields(held.rest, incoming.rest), (), "")
+        _compare_rest(held, incoming, found)
     return _classified(found)
 
 
@@ -101,6 +101,8 @@ def _refuse_contradiction(comparison: Comparison) -> None:
 
 
 def _classified(differences: list[Difference]) -> Comparison:
+    if len(differences) == 1:
+        return Comparison(differences[0].relation, differences)
     relations = {difference.relation for difference in differences} or {Relation.EXACT}
     if Relation.CONFLICT in relations:
         return Comparison(Relation.CONFLICT, differences)
@@ -114,39 +116,54 @@ def _block_fields(block: Block) -> dict[str, Any]:
     return {**msgspec.to_builtins(block.header), "signatures": signatures}
 
 
-def _differing_fields(held: bytes, incoming: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
+def _compare_rest(held: Content, incoming: Content, found: list[Difference]) -> None:
     """Canonical bytes are equal where values are, so only the fields that differ are parsed."""
-    sides = [decode(b"{" + rest.removeprefix(b","), _FIELDS) for rest in (held, incoming)]
-    ours, theirs = [side.meta or {} for side in sides]
-    differing = [key for key, value in ours.items() if value != theirs.get(key)]
-    differing += theirs.keys() - ours.keys()
-    if "returnData" in differing:
-        differing.append("logMessages")  # Its rule reads them.
-    for side in sides:
-        if meta := side.meta:
-            side.meta = {key: loads(meta[key]) for key in differing if key in meta}
-    return msgspec.structs.asdict(sides[0]), msgspec.structs.asdict(sides[1])
+    ours, theirs = decode(held.document, _FIELDS), decode(incoming.document, _FIELDS)
+    if not (ours.meta and theirs.meta):
+        _inside(loads(held.document), loads(incoming.document), (), "", found)
+        return
+    _inside(*_differing(ours.meta, theirs.meta), ("meta",), "meta", found)
+    ours.meta = theirs.meta = None
+    if ours != theirs:
+        _inside(msgspec.structs.asdict(ours), msgspec.structs.asdict(theirs), (), "", found)
 
 
-def _inside(held: Any, incoming: Any, steps: Path, field: str) -> Iterator[Difference]:
-    """The differences between two objects, or two lists of one length."""
-    children: list[tuple[Any, Any, Any]]
-    if type(held) is dict:
-        keys = sorted(held.keys() | incoming)
-        children = [(key, held.get(key, OMITTED), incoming.get(key, OMITTED)) for key in keys]
-    else:
-        children = [(at, ours, incoming[at]) for at, ours in enumerate(held)]
-    for step, ours, theirs in children:
+def _differing(
+    held: dict[str, msgspec.Raw], incoming: dict[str, msgspec.Raw]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Each meta, cut down to the fields in which they differ."""
+    ours, theirs = {}, {}
+    for key in held | incoming:
+        if held.get(key) != incoming.get(key):
+            # The rule for returnData reads the logs.
+            for name in (key, "logMessages") if key == "returnData" else (key,):
+                if name in held:
+                    ours[name] = loads(held[name])
+                if name in incoming:
+                    theirs[name] = loads(incoming[name])
+    return ours, theirs
+
+
+def _inside(held: Any, incoming: Any, steps: Path, field: str, found: list[Difference]) -> None:
+    """Adds the differences between two objects, or two lists of one length."""
+    keyed = type(held) is dict
+    children: Iterable[Any] = sorted(held | incoming) if keyed else range(len(held))
+    for step in children:
+        if keyed:
+            ours, theirs = held.get(step, OMITTED), incoming.get(step, OMITTED)
+        else:
+            ours, theirs = held[step], incoming[step]
         if ours is theirs or (ours == theirs and _printed_alike(ours, theirs)):
             continue
-        name = _child_name(field, step) if type(step) is str else f"{field}[]"
-        rule = RULES.get(name)
+        name, rule = _child(field, step if keyed else None)
         relation = rule(ours, theirs, held, incoming) if rule else None
         kind = type(ours) if type(ours) is type(theirs) else None
         if not relation and (kind is dict or (kind is list and len(ours) == len(theirs))):
-            yield from _inside(ours, theirs, (*steps, step), name)
+            _inside(ours, theirs, (*steps, step), name, found)
         else:
-            yield Difference((*steps, step), name, relation or Relation.CONFLICT, ours, theirs)
+            found.append(
+                Difference((*steps, step), name, relation or Relation.CONFLICT, ours, theirs)
+            )
 
 
 def _printed_alike(ours: Any, theirs: Any) -> bool:
@@ -155,11 +172,13 @@ def _printed_alike(ours: Any, theirs: Any) -> bool:
     return kind is type(theirs) and (kind is int or kind is str or dumps(ours) == dumps(theirs))
 
 
-def _child_name(field: str, key: str) -> str:
-    return f"{field}.{_name(key)}" if field else _name(key)
-
-
 @lru_cache(maxsize=1024)
+def _child(field: str, key: str | None) -> tuple[str, Rule | None]:
+    """The field under a key, or else in a list, and its rule."""
+    name = f"{field}[]" if key is None else f"{field}.{_name(key)}".removeprefix(".")
+    return name, RULES.get(name)
+
+
 def _name(key: str) -> str:
     """A key is a provider's text: it must neither pass for another path nor reach a terminal."""
     return re.sub(r"[^A-Za-z0-9_]", lambda found: f"%{ord(found[0]):02X}", key[:80]) or "%"

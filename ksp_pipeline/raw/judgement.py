@@ -1,8 +1,9 @@
 """Which variant is canonical, and whether a case is open. Pure, for transactions and blocks."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
 
 from ksp_pipeline.raw.comparison import Comparison
 from ksp_pipeline.raw.rules import Relation
@@ -17,17 +18,16 @@ class StandingDecision(NamedTuple):
     other: str
 
 
-@dataclass
-class Judgement(Generic[V]):
+class Judgement(msgspec.Struct, Generic[V]):
     canonical: V
     relation: Relation | None = None
     """Conflict or Incomparable while variants disagree, else None."""
-    fields: set[str] = field(default_factory=set)
+    fields: frozenset[str] = frozenset()
     """Those that keep the case open."""
-    lesser: list[V] = field(default_factory=list)
+    lesser: list[V] = []
     """Those that another variant is more complete than."""
-    overruled: list[tuple[V, StandingDecision]] = field(default_factory=list)
-    comparisons: dict[tuple[V, V], Comparison] = field(default_factory=dict)
+    overruled: list[tuple[V, StandingDecision]] = []
+    comparisons: dict[tuple[V, V], Comparison] = {}
     """Of each candidate with each later one."""
 
 
@@ -38,45 +38,41 @@ def judge(
     standing: Collection[StandingDecision] = (),
 ) -> Judgement[V]:
     """The first candidate is the present canonical, which only a better one displaces."""
-    pairs = [
-        (a, b, compare(candidates[a], candidates[b]))
-        for b in range(len(candidates))
-        for a in range(b)
-    ]
-    above: dict[int, int] = {}
-    for a, b, comparison in pairs:
-        if comparison.relation is Relation.MORE:
-            above.setdefault(a, b)
-        elif comparison.relation is Relation.LESS:
-            above.setdefault(b, a)
+    judgement = Judgement(candidates[0])
+    comparisons = judgement.comparisons
+    above: dict[V, V] = {}
+    for position, b in enumerate(candidates):
+        for a in candidates[:position]:
+            comparison = comparisons[a, b] = compare(a, b)
+            if comparison.relation is Relation.MORE:
+                above.setdefault(a, b)
+            elif comparison.relation is Relation.LESS:
+                above.setdefault(b, a)
 
-    lesser = [candidates[position] for position in above]
-    overruled = []
-    for a, b, comparison in pairs if standing else ():
+    judgement.lesser += above
+    for (a, b), comparison in comparisons.items() if standing else ():
         if a in above or b in above:
             continue
-        sides = endpoints(candidates[a]), endpoints(candidates[b])
+        sides = endpoints(a), endpoints(b)
         for_a = _decision_for(comparison, Relation.LESS, sides[0], sides[1], standing)
         for_b = _decision_for(comparison, Relation.MORE, sides[1], sides[0], standing)
         if (decision := for_a or for_b) and not (for_a and for_b):
             winner, loser = (a, b) if for_a else (b, a)
             above[loser] = winner
-            overruled.append((candidates[loser], decision))
+            judgement.overruled.append((loser, decision))
 
-    best = 0
-    for _ in candidates:
-        best = above.get(best, best)
-    judgement = Judgement(candidates[best], lesser=lesser, overruled=overruled)
-    judgement.comparisons = {(candidates[a], candidates[b]): it for a, b, it in pairs}
+    for _ in above:
+        judgement.canonical = above.get(judgement.canonical, judgement.canonical)
     # What ranks below another variant needs no operator: only the fullest ones are in dispute.
-    for a, b, comparison in pairs:
+    for (a, b), comparison in comparisons.items():
         if a not in above and b not in above:
-            conflicts = {
-                it.field for it in comparison.differences if it.relation is Relation.CONFLICT
-            }
-            judgement.fields |= conflicts or {it.field for it in comparison.differences}
+            relation, differences = comparison.relation, comparison.differences
+            incomparable = relation is not Relation.CONFLICT
+            judgement.fields = judgement.fields.union(
+                [it.field for it in differences if incomparable or it.relation is relation]
+            )
             if judgement.relation is not Relation.CONFLICT:
-                judgement.relation = comparison.relation
+                judgement.relation = relation
     return judgement
 
 

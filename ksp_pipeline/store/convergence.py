@@ -121,6 +121,7 @@ def _store_compared(
     slot = packed.delivery.slot
     if (same := _same_answer(write.slots[slot], packed)) is not None:
         return Stored(0, 0, _observe(write, packed, same))
+    write.identities.packed[slot] = packed.segments
     members, new_transactions, new_variants = [], 0, 0
     for transaction in packed.delivery.transactions:
         variant, is_new = write.identities.add(slot, transaction)

@@ -6,13 +6,15 @@ An identity is locked by locking the slot that its locator row names.
 from collections.abc import Iterable
 
 from ksp_pipeline.raw.canonical import RawTransaction
-from ksp_pipeline.raw.segment import pack
+from ksp_pipeline.raw.segment import Segment, pack
 from ksp_pipeline.store.database import Connection
-from ksp_pipeline.store.segments import Locator, Place, insert_segments, read_contents
+from ksp_pipeline.store.segments import Locator, Place, insert_segments, read_contents, rows_by_key
 from ksp_pipeline.store.slot_state import Slots
 from ksp_pipeline.store.subjects import Case, Subject, Variant
 
 Identity = Subject[Variant]
+
+_VARIANT_COLUMNS = "slot, number, signature, hash, parents, canonical, sidelined, passed_over"
 
 
 class Identities:
@@ -25,6 +27,8 @@ class Identities:
         self._new_homes: list[tuple[bytes, int, int]] = []
         self._new_members: dict[int, list[RawTransaction]] = {}
         self._listed_before = 0
+        self.packed: dict[int, list[Segment]] = {}
+        """By slot, a delivery's own segments: they serve again if they hold just what is new."""
 
     def __getitem__(self, signature: bytes) -> Identity:
         return self._identities[signature]
@@ -38,22 +42,16 @@ class Identities:
         if not fresh:
             return
         self._identities |= fresh
-        execute = self._connection.execute
-        query = "select key, slot, number from locator where key = any(%b::int8[])"
-        found = execute(query, ([it.key for it in fresh.values()],), binary=True).fetchall()
+        keys = [it.key for it in fresh.values()]
+        found = rows_by_key(self._connection, "locator", "key, slot, number", keys)
         if not found:
             return
         homes = {key: (slot, number) for key, slot, number in found}
         self._homes |= homes
         self._slots.load(slot for slot, _ in homes.values())
 
-        rows = execute(
-            """select slot, number, signature, hash, parents, canonical, sidelined, passed_over
-               from variant where key = any(%b::int8[]) order by slot, number""",
-            (list(homes),),
-            binary=True,
-        ).fetchall()
-        rows = [row for row in rows if row[2] in fresh]
+        rows = rows_by_key(self._connection, "variant", _VARIANT_COLUMNS, homes)
+        rows = sorted(row for row in rows if row[2] in fresh)
         self._slots.load(row[0] for row in rows)
         contents = read_contents(self._connection, {*homes.values(), *(row[:2] for row in rows)})
         for slot, number, signature, hash_, parents, *flags in rows:
@@ -100,7 +98,10 @@ class Identities:
         placed = []
         for slot, members in self._new_members.items():
             number = self._slots[slot].next_number - len(members)
-            for segment in pack(members):
+            segments = self.packed.get(slot, [])
+            if [it for segment in segments for it in segment.members] != members:
+                segments = pack(members)
+            for segment in segments:
                 placed.append(((slot, number), segment))
                 number += len(segment.members)
         if placed:
@@ -109,12 +110,9 @@ class Identities:
         return sum(map(_is_listed, self._identities.values())) - self._listed_before
 
     def _load_cases(self, fresh: dict[bytes, Identity]) -> None:
-        for signature, *case in self._connection.execute(
-            f"""select signature, {", ".join(Case._fields)} from conflict_case
-                where key = any(%b::int8[])""",
-            ([it.key for it in fresh.values() if len(it.variants) > 1],),
-            binary=True,
-        ):
+        keys = [it.key for it in fresh.values() if len(it.variants) > 1]
+        columns = ", ".join(["signature", *Case._fields])
+        for signature, *case in rows_by_key(self._connection, "conflict_case", columns, keys):
             if signature in fresh:
                 fresh[signature].case = Case(*case)
 

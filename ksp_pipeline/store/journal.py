@@ -12,7 +12,7 @@ from ksp_pipeline.raw.slots import SlotRange, union
 from ksp_pipeline.store.database import Connection
 from ksp_pipeline.store.ranges import multirange_text, range_text
 from ksp_pipeline.store.scopes import scope_columns
-from ksp_pipeline.store.subjects import BlockVariant, Case, Group, Subject, V, Variant, group_id
+from ksp_pipeline.store.subjects import BlockVariant, Case, Group, Subject, V, Variant
 
 ENGINE = "ksp"
 """The actor in the history of what no person decided."""
@@ -90,12 +90,13 @@ class Journal:
         self._cases_before.setdefault(subject, before)
         self.totals["opened_cases"] += open_ and not (before and before.open)
         if group:
-            self._groups[id_ := group_id(group)] = group
+            self._groups[id_ := group.id] = group
         else:
             assert before
             id_ = before.group_id
         subject.case = Case(id_, before.revision + 1 if before else 1, open_, held)
-        self.touched.update((it.slot, it.slot) for it in subject.variants)
+        for variant in subject.variants:
+            self.touched.add((variant.slot, variant.slot))
 
     def note(
         self,
@@ -113,12 +114,19 @@ class Journal:
         assert chosen
         id_ = subject.case.group_id if subject.case else None
         if group:
-            self._groups[id_ := group_id(group)] = group
+            self._groups[id_ := group.id] = group
         self._history.append(
             (
-                *(subject.key, subject.signature, chosen.slot, id_),
-                *(action, author.actor, author.reason, chosen.hash),
-                *((previous.slot, previous.hash) if previous else (None, None)),
+                subject.key,
+                subject.signature,
+                chosen.slot,
+                id_,
+                action,
+                author.actor,
+                author.reason,
+                chosen.hash,
+                previous and previous.slot,
+                previous and previous.hash,
             )
         )
         self.touched.add((chosen.slot, chosen.slot))

@@ -10,7 +10,7 @@ from ksp_pipeline.store.database import Connection
 from ksp_pipeline.store.journal import ENGINE
 from ksp_pipeline.store.ranges import multirange_text, numbers_of
 from ksp_pipeline.store.records import STAND_IN, Record, Row
-from ksp_pipeline.store.segments import Place, insert_segments
+from ksp_pipeline.store.segments import Place, insert_segments, rows_by_key
 from ksp_pipeline.store.slot_state import BLOCK_COLUMNS, Receipt, block_of
 from ksp_pipeline.store.subjects import BlockVariant, Case, Subject, Target, Variant
 from ksp_pipeline.store.writing import Write
@@ -201,13 +201,8 @@ def _was_stored(subject: Subject[Any], pairs: list[_Pair]) -> bool:
 
 def _decided(write: Write, subjects: list[Subject[Any]]) -> set[Subject[Any]]:
     """Those that an operator has acted on in this Store, which outranks the bundle."""
-    found = set(
-        write.connection.execute(
-            """select key, signature from history
-               where key = any(%b::int8[]) and actor <> %s and action <> 'exception'""",
-            ([it.key for it in subjects], ENGINE),
-        )
-    )
+    keys, acted = [it.key for it in subjects], f"actor <> '{ENGINE}' and action <> 'exception'"
+    found = set(rows_by_key(write.connection, "history", "key, signature", keys, acted))
     return {it for it in subjects if (it.key, it.signature) in found}
 
 
@@ -258,8 +253,8 @@ def _add_cases(write: Write, record: Record, ours: bool) -> None:
 
 def _unseen(connection: Connection, entries: list[Row]) -> Iterator[Row]:
     """They are counted, since one commit may have written the same entry twice."""
-    query = f"select {', '.join(_SAME_ENTRY)} from history where key = any(%b::int8[])"
-    present = Counter(connection.execute(query, ([it["key"] for it in entries],)))
+    keys = [it["key"] for it in entries]
+    present = Counter(rows_by_key(connection, "history", ", ".join(_SAME_ENTRY), keys))
     for entry in entries:
         present[same := tuple(entry[name] for name in _SAME_ENTRY)] -= 1
         if present[same] < 0:

@@ -46,6 +46,21 @@ class Locator:
                 copy.write(b"".join([_COPY_HEADER, *rows, _COPY_TRAILER]))
 
 
+def rows_by_key(
+    connection: Connection, table: str, columns: str, keys: Collection[int], where: str = "true"
+) -> list[tuple[Any, ...]]:
+    """One probe of the table's index for each key.
+
+    Until a fast-growing table is analyzed, `key = any(...)` is planned as a scan of all of it.
+    """
+    return connection.execute(
+        f"""select found.* from unnest(%s::int8[]) wanted (key), lateral (
+                select {columns} from {table} where key = wanted.key and {where} offset 0) found""",
+        (array_text(sorted(set(keys))),),
+        binary=True,
+    ).fetchall()
+
+
 def digest_segments(segments: Iterable[Segment]) -> bytes:
     return sha256(b"".join(segment.digest for segment in segments)).digest()
 

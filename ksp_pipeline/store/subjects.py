@@ -3,19 +3,22 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import msgspec
 
 from ksp_pipeline.errors import NotFound, UsageError
 from ksp_pipeline.raw.canonical import Content
 from ksp_pipeline.raw.comparison import Comparison, compare, compare_blocks
 from ksp_pipeline.raw.delivery import Block
+from ksp_pipeline.raw.rules import Relation
 from ksp_pipeline.raw.wire import parse_signature, signature_text
 
+_MOST_FIELDS = 32
 
-@dataclass(slots=True, eq=False, kw_only=True)
-class _Standing:
+
+class _Standing(msgspec.Struct, eq=False, kw_only=True):
     slot: int
     canonical: bool = False
     passed_over: bool = False
@@ -24,7 +27,6 @@ class _Standing:
     """What its row holds of the fields that can change; None without a row."""
 
 
-@dataclass(slots=True, eq=False)
 class Variant(_Standing):
     number: int
     content: Content
@@ -44,7 +46,6 @@ class Variant(_Standing):
         return compare(self.content, incoming.content, (self.slot, incoming.slot))
 
 
-@dataclass(slots=True, eq=False)
 class BlockVariant(_Standing):
     hash: bytes
     block: Block
@@ -85,15 +86,17 @@ def pick(variants: Sequence[V], hash_: str, slot: int | None = None) -> V:
 
 
 class Group(NamedTuple):
+    id: int
     classification: str
     fields: tuple[str, ...]
     endpoints: tuple[str, ...]
 
 
 @lru_cache(maxsize=1024)
-def group_id(group: Group) -> int:
-    text = "\n".join([group.classification, *group.fields, "", *group.endpoints])
-    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], signed=True)
+def group_of(relation: Relation, fields: frozenset[str], endpoints: frozenset[str]) -> Group:
+    names, senders = tuple(sorted(fields)[:_MOST_FIELDS]), tuple(sorted(endpoints))
+    digest = hashlib.sha256("\n".join([relation, *names, "", *senders]).encode()).digest()
+    return Group(int.from_bytes(digest[:8], signed=True), relation.value, names, senders)
 
 
 class Case(NamedTuple):
@@ -103,12 +106,11 @@ class Case(NamedTuple):
     held: bool
 
 
-@dataclass(slots=True, eq=False)
-class Subject(Generic[V]):
+class Subject(msgspec.Struct, Generic[V], eq=False):
     key: int
     signature: bytes | None
     """None for a block, whose key is its slot."""
-    variants: list[V] = field(default_factory=list)
+    variants: list[V] = []
     case: Case | None = None
 
     @property

@@ -18,12 +18,11 @@ from ksp_pipeline.store.identities import Identities
 from ksp_pipeline.store.journal import ENGINE, Author, Journal
 from ksp_pipeline.store.segments import Locator, read_contents
 from ksp_pipeline.store.slot_state import Slots, SlotState
-from ksp_pipeline.store.subjects import BlockVariant, Group, Subject, Target, V, Variant, group_id
+from ksp_pipeline.store.subjects import BlockVariant, Group, Subject, Target, V, Variant, group_of
 
 T = TypeVar("T")
 
 _TRIES = 20
-_MOST_FIELDS = 32
 _BY_RULE = Author(ENGINE)
 
 
@@ -52,8 +51,10 @@ class Write:
         return self.slots[variant.slot].endpoints(variant)
 
     def group(self, relation: Relation, fields: Iterable[str], variants: Iterable[V]) -> Group:
-        endpoints = set[str]().union(*map(self.endpoints, variants))
-        return Group(relation.value, tuple(sorted(fields)[:_MOST_FIELDS]), tuple(sorted(endpoints)))
+        endpoints: list[str] = []
+        for variant in variants:
+            endpoints += self.slots[variant.slot].endpoints(variant)
+        return group_of(relation, frozenset(fields), frozenset(endpoints))
 
     def group_of_all(self, subject: Subject[V]) -> Group:
         """For a case that is there because an operator stepped in, not because of a judgement."""
@@ -86,11 +87,11 @@ class Write:
                 action = "reopened" if case else "opened"
             elif arrived:
                 action = "extended"
-            if action or (case and case.group_id != group_id(group)):
+            if action or (case and case.group_id != group.id):
                 journal.set_case(subject, group, True, bool(case and case.held))
         elif case and case.held:
             group = self.group_of_all(subject)
-            if arrived or case.group_id != group_id(group):
+            if arrived or case.group_id != group.id:
                 journal.set_case(subject, group, True, True)
         else:
             if judgement.overruled:
@@ -170,9 +171,13 @@ class Write:
 
     def _judge(self, contenders: list[V], incumbent: V) -> Judgement[V]:
         candidates = [it for it in contenders if not it.passed_over] or contenders or [incumbent]
-        candidates = sorted(candidates, key=lambda it: it is not incumbent)
-        if len({it.wire for it in candidates}) > 1:
-            candidates = [it for it in candidates if verifies(it.wire)] or candidates
+        if candidates[0] is not incumbent:
+            candidates = sorted(candidates, key=lambda it: it is not incumbent)
+        wire = candidates[0].wire
+        for other in candidates[1:]:
+            if other.wire != wire:
+                candidates = [it for it in candidates if verifies(it.wire)] or candidates
+                break
         return judge(candidates, type(incumbent).compare, self.endpoints, self.standing)
 
 

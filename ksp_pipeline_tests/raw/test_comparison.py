@@ -2,7 +2,7 @@ import pytest
 
 from ksp_pipeline.errors import DecisionRefused
 from ksp_pipeline.raw.canonical import OMITTED, canonicalize
-from ksp_pipeline.raw.comparison import compare, field_name, merge
+from ksp_pipeline.raw.comparison import Comparison, compare, field_name, merge
 from ksp_pipeline.raw.logs import MARKER
 from ksp_pipeline.raw.rules import Relation
 from ksp_pipeline_tests.editing import LOGS, OMIT, edited
@@ -98,7 +98,8 @@ def test_each_lacking_something_is_incomparable():
 def test_the_diff_is_by_path():
     incoming = variant({"meta.postTokenBalances.1.owner": OMIT, "meta.fee": 1})
     assert [
-        (it.path, it.field, *it[2:]) for it in compare(variant({}), incoming, (7, 8)).differences
+        (it.path, it.field, it.relation, it.held, it.incoming)
+        for it in compare(variant({}), incoming, (7, 8)).differences
     ] == [
         ("slot", "slot", Relation.CONFLICT, 7, 8),
         ("meta.fee", "meta.fee", Relation.CONFLICT, 5000, 1),
@@ -110,7 +111,7 @@ def test_the_diff_is_by_path():
             OMITTED,
         ),
     ]
-    assert compare(incoming, incoming) == (Relation.EXACT, [])
+    assert compare(incoming, incoming) == Comparison(Relation.EXACT, [])
 
 
 def test_a_merge_takes_the_fullest_of_every_field():
