@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from solders.signature import Signature
 from solders.transaction import VersionedTransaction
 
-from ksp_pipeline.archive.selection import select
+from ksp_pipeline.archive.selection import ahead, select
 from ksp_pipeline.errors import BadData, KspError, NotFound, UsageError
 from ksp_pipeline.raw.jsontext import loads
 from ksp_pipeline.raw.scope import Scope
@@ -109,15 +109,15 @@ class Scan:
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         """About a thousand transactions at a time."""
-        from ksp_pipeline.archive.columns import tables
+        from ksp_pipeline.archive.columns import batches
 
         met = []
         for run in self._runs:
-            for holes, table in tables(select(self._store, run, self._scope)):
-                self._require(holes)
-                met.append(holes)
-                self._seen.append(holes)
-                yield from table.select(self.schema.names).to_batches()
+            for selection in ahead(select(self._store, run, self._scope)):
+                self._require(selection.holes)
+                met.append(selection.holes)
+                self._seen.append(selection.holes)
+                yield from batches(selection, self.schema)
         self._seen = met
 
     def frames(self) -> Iterator[pd.DataFrame]:

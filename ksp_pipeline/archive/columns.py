@@ -1,8 +1,9 @@
 """Transactions as typed Arrow columns, beside their canonical bytes."""
 
 import json
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import accumulate, chain
 from operator import attrgetter
 from struct import iter_unpack
 from typing import Any
@@ -10,15 +11,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
 from solders.pubkey import Pubkey
 
 from ksp_pipeline.archive.accounts import known_accounts
-from ksp_pipeline.archive.meta import LightMeta, Record, read_checked_record, read_record
-from ksp_pipeline.archive.selection import Selection, in_threads
-from ksp_pipeline.raw.canonical import Content, payload
+from ksp_pipeline.archive.meta import (
+    ColumnsMeta,
+    Record,
+    TokenBalance,
+    read_checked_record,
+    read_columns_record,
+    read_record,
+)
+from ksp_pipeline.archive.selection import Selection
+from ksp_pipeline.raw.canonical import Content, payload_parts
 from ksp_pipeline.raw.wire import KEY_SIZE, is_vote, signature_text
-from ksp_pipeline.store.pages import Holes, NumberedSlot
+from ksp_pipeline.store.pages import NumberedSlot
 
 _TOKEN_BALANCE = pa.struct(
     [
@@ -59,6 +66,9 @@ _FROM_META = {
     "fee": "fee",
     "compute_units": "compute_units_consumed",
     "cost_units": "cost_units",
+    "logs": "log_messages",
+    "pre_balances": "pre_balances",
+    "post_balances": "post_balances",
 }
 # Untold, pandas reads an integer column that holds a null as doubles, and rounds it.
 _PANDAS = {
@@ -70,80 +80,69 @@ _PANDAS = {
     ],
 }
 SCHEMA = pa.schema(_TYPES, {"pandas": json.dumps(_PANDAS)})
-_NO_META = LightMeta()
+_LONG_LISTS = {"logs", "pre_balances", "post_balances", "pre_token_balances", "post_token_balances"}
+_NO_META = ColumnsMeta()
 # Few enough for their parsed objects to stay in the CPU's cache.
 _BATCH_ROWS = 1024
-_TOKEN_LIST = pa.list_(
-    pa.struct(
-        {
-            "accountIndex": pa.uint8(),
-            **dict.fromkeys(("mint", "owner", "programId"), pa.string()),
-            "uiTokenAmount": pa.struct({"amount": pa.string(), "decimals": pa.uint8()}),
-        }
-    )
-)
-# Each column that Arrow parses, with its field of LightMeta and the type of that field's JSON.
-_LISTS = {
-    "logs": ("log_messages", _TYPES["logs"]),
-    "pre_balances": ("pre_balances", _TYPES["pre_balances"]),
-    "post_balances": ("post_balances", _TYPES["post_balances"]),
-    "pre_token_balances": ("pre_token_balances", _TOKEN_LIST),
-    "post_token_balances": ("post_token_balances", _TOKEN_LIST),
-}
-_LISTS_JSON = pyarrow.json.ParseOptions(
-    pa.schema({name: type_ for name, (_, type_) in _LISTS.items()}),
-    unexpected_field_behavior="ignore",
-)
 
 
-def tables(selections: Iterator[Selection]) -> Iterator[tuple[Holes, pa.Table]]:
-    """One for each, in order."""
-    return in_threads(_table, selections)
-
-
-def _table(selection: Selection) -> tuple[Holes, pa.Table]:
+def batches(selection: Selection, schema: pa.Schema = SCHEMA) -> Iterator[pa.RecordBatch]:
+    """Of some of SCHEMA's columns. Those left out cost nothing."""
+    # Only reading every field shows which are unread.
+    names = SCHEMA.names if "unread" in schema.names else schema.names
+    read = read_record if _LONG_LISTS.isdisjoint(names) else read_columns_record
     rows = [(it, content) for it in selection.stored for content in it.contents]
-    batches = [_batch(rows[at : at + _BATCH_ROWS]) for at in range(0, len(rows), _BATCH_ROWS)]
-    return selection.holes, pa.Table.from_batches(batches, SCHEMA)
-
-
-def _batch(rows: list[tuple[NumberedSlot, Content]]) -> pa.RecordBatch:
-    contents = [content for _, content in rows]
-    try:
-        return _columns(rows, contents, list(map(read_record, contents)))
-    except pa.ArrowInvalid:
-        return _columns(rows, contents, list(map(read_checked_record, contents)))
+    for at in range(0, len(rows), _BATCH_ROWS):
+        try:
+            columns = _columns(rows[at : at + _BATCH_ROWS], names, read)
+        except (pa.ArrowInvalid, OverflowError):
+            columns = _columns(rows[at : at + _BATCH_ROWS], names, read_checked_record)
+        yield pa.RecordBatch.from_arrays([columns[name] for name in schema.names], schema=schema)
 
 
 def _columns(
     rows: list[tuple[NumberedSlot, Content]],
-    contents: list[Content],
-    records: list[Record[LightMeta]],
-) -> pa.RecordBatch:
+    names: list[str],
+    read: Callable[[Content], Record[Any]],
+) -> dict[str, pa.Array]:
+    contents = [content for _, content in rows]
+    records = list(map(read, contents))
     metas = [record.meta or _NO_META for record in records]
-    known = [
-        known_accounts(content.wire, meta.loaded_addresses)
-        for content, meta in zip(contents, metas, strict=True)
-    ]
-    values: dict[str, Any] = {
-        "signature": [signature_text(it.signature) for it in contents],
-        "slot": [it.slot for it, _ in rows],
-        "index": [it.transaction_index for it in records],
-        "block_time": [it.block_time and it.block_time * 1000 for it, _ in rows],
-        "version": [None if it.version is None else str(it.version) for it in records],
-        "vote": [is_vote(it.wire) for it in contents],
-        "accounts": _accounts(known),
-        "accounts_complete": [complete for _, _, complete in known],
-        **_lists(metas),
-        "unread": [it.unread or () for it in records],
-        "payload": [payload(it.wire, it.rest) for it in contents],
-        **{name: list(map(attrgetter(field), metas)) for name, field in _FROM_META.items()},
+
+    @cache
+    def known() -> list[tuple[bytes, list[str], bool]]:
+        pairs = zip(contents, metas, strict=True)
+        return [known_accounts(content.wire, meta.loaded_addresses) for content, meta in pairs]
+
+    def field(name: str) -> list[Any]:
+        return list(map(attrgetter(name), metas))
+
+    makers: dict[str, Callable[[], Any]] = {
+        "signature": lambda: [signature_text(it.signature) for it in contents],
+        "slot": lambda: [it.slot for it, _ in rows],
+        "index": lambda: [it.transaction_index for it in records],
+        "block_time": lambda: [it.block_time and it.block_time * 1000 for it, _ in rows],
+        "version": lambda: [None if it.version is None else str(it.version) for it in records],
+        "vote": lambda: [is_vote(it.wire) for it in contents],
+        "accounts": lambda: _accounts(known()),
+        "accounts_complete": lambda: [complete for _, _, complete in known()],
+        "pre_token_balances": lambda: _token_balances(field("pre_token_balances")),
+        "post_token_balances": lambda: _token_balances(field("post_token_balances")),
+        "unread": lambda: [it.unread or () for it in records],
+        "payload": lambda: _payloads(contents),
+        **{name: partial(field, source) for name, source in _FROM_META.items()},
     }
-    columns = [
-        pa.array(column, type_) if isinstance(column := values[name], list) else column
-        for name, type_ in _TYPES.items()
-    ]
-    return pa.RecordBatch.from_arrays(columns, schema=SCHEMA)
+    return {
+        name: pa.array(made, _TYPES[name]) if isinstance(made := makers[name](), list) else made
+        for name in names
+    }
+
+
+def _payloads(contents: list[Content]) -> pa.Array:
+    parts = payload_parts(contents)
+    ends = np.fromiter(map(len, parts), np.int64).reshape(len(contents), -1).sum(1).cumsum()
+    buffers = [None, pa.py_buffer(np.append(0, ends)), pa.py_buffer(b"".join(parts))]
+    return pa.Array.from_buffers(_TYPES["payload"], len(contents), buffers)
 
 
 def _accounts(known: list[tuple[bytes, list[str], bool]]) -> pa.Array:
@@ -166,31 +165,22 @@ def _accounts(known: list[tuple[bytes, list[str], bool]]) -> pa.Array:
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), texts.take(order))
 
 
-def _lists(metas: list[LightMeta]) -> dict[str, pa.Array]:
-    """Arrow parses them without the GIL. Any odd one raises ArrowInvalid."""
-    line: list[Any] = [part for name in _LISTS for part in (f',"{name}":'.encode(), None)]
-    line = [b"{" + line[0][1:], *line[1:], b"}\n"]
-    parts = line * len(metas)
-    for number, (field, _) in enumerate(_LISTS.values()):
-        parts[2 * number + 1 :: len(line)] = map(attrgetter(field), metas)
-    lines = b"".join(parts)
-    reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines))
-    table = pyarrow.json.read_json(pa.BufferReader(lines), reading, _LISTS_JSON)
-    columns = {name: table[name].chunk(0) for name in _LISTS}
-    if any(lists.values.null_count for lists in columns.values()):
+def _token_balances(lists: list[list[TokenBalance] | None]) -> pa.Array:
+    flat = list(chain.from_iterable(filter(None, lists)))
+    tokens = [it.ui_token_amount for it in flat]
+    amounts = pa.array([it.amount for it in tokens], pa.string())
+    if pc.ascii_is_decimal(amounts).false_count:
         raise pa.ArrowInvalid
-    return {
-        name: _token_balances(lists) if lists.type == _TOKEN_LIST else lists
-        for name, lists in columns.items()
-    }
-
-
-def _token_balances(lists: pa.Array) -> pa.Array:
-    index, mint, owner, program, token = lists.values.flatten()
-    amount, decimals = token.flatten()
-    lacking = any(it.null_count for it in (index, mint, amount, decimals))
-    if lacking or pc.ascii_is_decimal(amount).false_count:
-        raise pa.ArrowInvalid
-    fields = [index, mint, owner, program, amount.cast(pa.uint64()), decimals]
-    balances = pa.StructArray.from_arrays(fields, fields=list(_TOKEN_BALANCE))
-    return pa.ListArray.from_arrays(lists.offsets, balances, mask=lists.is_null())
+    arrays = [
+        pa.array([it.account_index for it in flat], pa.uint8()),
+        pa.array([it.mint for it in flat], pa.string()),
+        pa.array([it.owner for it in flat], pa.string()),
+        pa.array([it.program_id for it in flat], pa.string()),
+        amounts.cast(pa.uint64()),
+        pa.array([it.decimals for it in tokens], pa.uint8()),
+    ]
+    return pa.ListArray.from_arrays(
+        pa.array([*accumulate([len(it or ()) for it in lists], initial=0)], pa.int32()),
+        pa.StructArray.from_arrays(arrays, fields=list(_TOKEN_BALANCE)),
+        mask=pa.array([it is None for it in lists], pa.bool_()),
+    )

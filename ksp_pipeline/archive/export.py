@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ksp_pipeline.archive.selection import ahead, select
-from ksp_pipeline.raw.canonical import payload_lines
+from ksp_pipeline.raw.canonical import payload_parts
 from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.facade import Store
@@ -23,7 +23,7 @@ def export_raw(
 
     def pages() -> Iterator[tuple[list[bytes], Exported]]:
         for page in select(store, slots, scope):
-            lines = [payload_lines(it.contents) for it in page.stored]
+            lines = [b"".join(payload_parts(it.contents, b"\n")) for it in page.stored]
             yield lines, Exported(page.transactions, page.holes)
 
     transactions, holes = 0, []

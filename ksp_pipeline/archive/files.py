@@ -3,10 +3,12 @@
 import fcntl
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+_SYNC_BYTES = 32 << 20
 
 
 @contextmanager
@@ -41,6 +43,18 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def write_summed(file: BinaryIO, chunks: Iterable[bytes]) -> str:
+    """Returns their checksum. They go to disk while others are made, not all at the end."""
+    digest, unsynced = hashlib.sha256(), 0
+    for chunk in chunks:
+        digest.update(chunk)
+        unsynced += file.write(chunk)
+        if unsynced >= _SYNC_BYTES:
+            os.fsync(file.fileno())
+            unsynced = 0
+    return digest.hexdigest()
+
+
 @contextmanager
 def _alone(partial: Path) -> Iterator[BinaryIO]:
     """Its name is fixed, so that the next writer takes over what a killed one left."""
@@ -48,8 +62,12 @@ def _alone(partial: Path) -> Iterator[BinaryIO]:
         with partial.open("ab") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             # The writer that was waited for has renamed or removed the file that it locked.
-            if partial.exists() and os.path.samestat(os.fstat(file.fileno()), partial.stat()):
-                file.seek(0)
-                file.truncate()
-                yield file
-                return
+            try:
+                if not os.path.samestat(os.fstat(file.fileno()), partial.stat()):
+                    continue
+            except FileNotFoundError:
+                continue
+            file.seek(0)
+            file.truncate()
+            yield file
+            return

@@ -35,10 +35,6 @@ class TokenAmount(_Camel):
     amount: str
     decimals: _U8
 
-    def __post_init__(self) -> None:
-        if not (self.amount.isascii() and self.amount.isdigit()) or int(self.amount) >> 64:
-            raise ValueError
-
 
 class TokenBalance(_Camel):
     account_index: _U8
@@ -83,26 +79,25 @@ class Meta(_Camel):
         return self.err == _NULL if self.err else None
 
 
-class LightMeta(Meta):
-    """The long lists cost more than all the rest, so they stay JSON, and unchecked."""
+class ColumnsMeta(Meta):
+    """Whether a balance is a u64 is left unchecked: Arrow checks whole columns far faster."""
 
-    log_messages: msgspec.Raw = _NULL
-    pre_balances: msgspec.Raw = _NULL
-    post_balances: msgspec.Raw = _NULL
-    pre_token_balances: msgspec.Raw = _NULL
-    post_token_balances: msgspec.Raw = _NULL
-
-
-class _CheckedMeta(Meta):
     log_messages: list[str] | None = None
     pre_balances: list[_U64] | None = None
     post_balances: list[_U64] | None = None
     pre_token_balances: list[TokenBalance] | None = None
     post_token_balances: list[TokenBalance] | None = None
 
+
+class _CheckedMeta(ColumnsMeta):
     def __post_init__(self) -> None:
         super().__post_init__()
-        if any(max(it) >> 64 for it in (self.pre_balances, self.post_balances) if it):
+        tokens = [*(self.pre_token_balances or ()), *(self.post_token_balances or ())]
+        amounts = [it.ui_token_amount.amount for it in tokens]
+        if not all(it.isascii() and it.isdigit() for it in amounts):
+            raise ValueError
+        lamports = [*(self.pre_balances or ()), *(self.post_balances or ())]
+        if max([0, *lamports, *map(int, amounts)]) >> 64:
             raise ValueError
 
 
@@ -125,14 +120,23 @@ class _Outline(_Camel):
     meta: _OnlyLoaded | None = None
 
 
-_RECORD = msgspec.json.Decoder(Record[LightMeta])
+_RECORD = msgspec.json.Decoder(Record[Meta])
+_COLUMNS_RECORD = msgspec.json.Decoder(Record[ColumnsMeta])
 _CHECKED_RECORD = msgspec.json.Decoder(Record[_CheckedMeta])
 _FULL_RECORD = msgspec.json.Decoder(Record[FullMeta])
 _OUTLINE = msgspec.json.Decoder(_Outline)
 
 
-def read_record(content: Content) -> Record[LightMeta]:
+def read_record(content: Content) -> Record[Meta]:
     return _read(content, _RECORD)
+
+
+def read_columns_record(content: Content) -> Record[ColumnsMeta]:
+    return _read(content, _COLUMNS_RECORD)
+
+
+def read_checked_record(content: Content) -> Record[_CheckedMeta]:
+    return _read(content, _CHECKED_RECORD)
 
 
 def read_full_record(content: Content) -> Record[FullMeta]:
@@ -143,11 +147,6 @@ def loaded_addresses(content: Content) -> Any:
     """As stored, whatever its shape."""
     meta = _OUTLINE.decode(content.document).meta
     return meta and meta.loaded_addresses
-
-
-def read_checked_record(content: Content) -> Record[LightMeta]:
-    """As `read_record`, with the long lists checked too."""
-    return _RECORD.decode(msgspec.json.encode(_read(content, _CHECKED_RECORD)))
 
 
 def read_loaded(content: Content) -> Loaded | None:

@@ -5,19 +5,14 @@ single rename. It holds every range of that partition that was ever exported to 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from ksp_pipeline.archive.columns import SCHEMA, tables
 from ksp_pipeline.archive.files import checksum, locked, replacing
 from ksp_pipeline.archive.manifest import NAME, File, Layout, Manifest, editing, read_manifest
-from ksp_pipeline.archive.selection import ahead, select
+from ksp_pipeline.archive.row_groups import write_file
 from ksp_pipeline.errors import UsageError
 from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.slots import SlotRange, intersect, subtract, union
@@ -26,9 +21,6 @@ from ksp_pipeline.store.pages import Holes
 
 _Outcome = Literal["written", "unchanged", "kept"]
 _VERSION = 1
-_ROW_GROUP_BYTES = 32 << 20
-# Dictionaries and statistics cost much on the bulky columns, and save nothing there.
-_NARROW = ["slot", "index", "block_time", "version", "vote", "success", "fee", "compute_units"]
 
 
 class ParquetExport(NamedTuple):
@@ -48,7 +40,9 @@ class _Poorer(Exception):
     """The new file would lack slots that the old one holds."""
 
 
-def export_parquet(store: Store, slots: SlotRange, scope: Scope, folder: Path) -> ParquetExport:
+def export_parquet(
+    store: Store, slots: SlotRange, scope: Scope, folder: Path, processes: int = 1
+) -> ParquetExport:
     """Safe to run again, and beside other exports to the same folder."""
     width = store.partition_width
     layout = Layout(
@@ -66,7 +60,9 @@ def export_parquet(store: Store, slots: SlotRange, scope: Scope, folder: Path) -
         if held:
             name = _name(piece.first, width)
             with locked(folder / f".{name}.lock"):
-                found, outcome = _export_piece(store, piece, scope, folder / name, layout)
+                found, outcome = _export_piece(
+                    store, piece, scope, folder / name, layout, processes
+                )
             names[outcome].append(name)
         else:
             found = _record_empty(store, piece, scope, folder, layout)
@@ -77,7 +73,7 @@ def export_parquet(store: Store, slots: SlotRange, scope: Scope, folder: Path) -
 
 
 def _export_piece(
-    store: Store, piece: SlotRange, scope: Scope, path: Path, layout: Layout
+    store: Store, piece: SlotRange, scope: Scope, path: Path, layout: Layout, processes: int
 ) -> tuple[Holes, _Outcome]:
     manifest = read_manifest(path.parent, layout)
     old = manifest.files.get(path.name)
@@ -93,7 +89,7 @@ def _export_piece(
         return Holes(attested=intersect(manifest.attested, [piece])), "unchanged"
     try:
         with replacing(path) as file:
-            transactions, holes = _write(store, runs, scope, file)
+            transactions, holes, sha256 = write_file(store, runs, scope, file, processes)
             if intersect(holes.missing, holds):
                 raise _Poorer
     except _Poorer:
@@ -101,7 +97,7 @@ def _export_piece(
         with editing(path.parent, layout) as manifest:
             manifest.missing = subtract(union(manifest.missing + lacking), manifest.complete)
         return holes if lacking else replace(holes, pruned=[]), "kept"
-    entry = File(runs, transactions, path.stat().st_size, checksum(path), archive, sequence)
+    entry = File(runs, transactions, path.stat().st_size, sha256, archive, sequence)
     with editing(path.parent, layout) as manifest:
         manifest.files[path.name] = entry
         _cover(manifest, runs, holes)
@@ -127,37 +123,6 @@ def _record_empty(
         holds = subtract(manifest.complete, union(broken))
         _cover(manifest, subtract([piece], holds), holes)
     return replace(holes, pruned=subtract(holes.pruned, holds))
-
-
-def _write(store: Store, runs: list[SlotRange], scope: Scope, file: BinaryIO) -> tuple[int, Holes]:
-    holes = []
-
-    def row_groups() -> Iterator[pa.Table]:
-        group = []
-        for run in runs:
-            for found, table in tables(select(store, run, scope)):
-                holes.append(found)
-                group += table.to_batches()
-                if sum(batch.get_total_buffer_size() for batch in group) >= _ROW_GROUP_BYTES:
-                    yield pa.Table.from_batches(group)
-                    group = []
-        if group:
-            yield pa.Table.from_batches(group)
-
-    transactions = 0
-    with pq.ParquetWriter(
-        file,
-        SCHEMA,
-        compression="zstd",
-        compression_level=1,
-        use_dictionary=_NARROW,
-        write_statistics=_NARROW,
-        write_batch_size=256,
-    ) as writer:
-        for table in ahead(row_groups()):
-            writer.write_table(table)
-            transactions += len(table)
-    return transactions, Holes.joined(holes)
 
 
 def _cover(manifest: Manifest, runs: list[SlotRange], holes: Holes) -> None:

@@ -1,9 +1,8 @@
 """What a scope keeps of a range, page by page."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import compress, islice
+from itertools import compress
 from typing import NamedTuple, TypeVar
 
 from ksp_pipeline.archive.meta import loaded_addresses
@@ -15,9 +14,6 @@ from ksp_pipeline.store.pages import Holes, NumberedSlot, Page
 from ksp_pipeline.store.postings import Unindexed
 
 T = TypeVar("T")
-U = TypeVar("U")
-
-_THREADS = 2
 
 
 class Selection(NamedTuple):
@@ -53,16 +49,6 @@ def ahead(items: Iterator[T]) -> Iterator[T]:
         while (item := coming.result()) is not None:
             coming = thread.submit(next, items, None)
             yield item
-
-
-def in_threads(work: Callable[[T], U], items: Iterator[T]) -> Iterator[U]:
-    """In order, a few at a time. For work that spends much of its time outside the GIL."""
-    with ThreadPoolExecutor(_THREADS, "ksp-read") as threads:
-        coming = deque(threads.submit(work, item) for item in islice(items, _THREADS))
-        for item in items:
-            coming.append(threads.submit(work, item))
-            yield coming.popleft().result()
-        yield from (future.result() for future in coming)
 
 
 def _pages(store: Store, slots: SlotRange, scope: Scope) -> Iterator[Page]:

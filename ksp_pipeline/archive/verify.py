@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ksp_pipeline.archive.verify_workers import check_runs
+from ksp_pipeline.archive.checking import check_runs
 from ksp_pipeline.ingest.fetcher import Progress
 from ksp_pipeline.raw.scope import ALL, Scope
 from ksp_pipeline.raw.slots import SlotRange, intersect, total

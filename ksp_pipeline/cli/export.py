@@ -1,6 +1,5 @@
 """`ksp export`."""
 
-import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -41,12 +40,10 @@ def export(
 ) -> None:
     """Write a range of stored transactions out."""
     from ksp_pipeline.archive.export import export_raw
-    from ksp_pipeline.ingest.allocator import keep_freed_memory
+    from ksp_pipeline.ingest.allocator import tune_for_reading
     from ksp_pipeline.raw.slots import describe
 
-    keep_freed_memory()
-    # Transactions leave no cycles behind, and looking for some costs a third of the time.
-    gc.set_threshold(200_000)
+    tune_for_reading()
     settings = options.settings_with(network=network)
     scope = settings.scope(no_votes, accounts or ())
     with settings.open_store() as store:
@@ -59,7 +56,7 @@ def export(
             from ksp_pipeline.archive.parquet import export_parquet
 
             folder = output or settings.home_path / "parquet" / scope.id
-            done = export_parquet(store, wanted, scope, folder)
+            done = export_parquet(store, wanted, scope, folder, settings.processes)
             holes = done.holes
             summary = (
                 f"{count(done.transactions, 'transaction')} in {count(len(done.files), 'file')}, "

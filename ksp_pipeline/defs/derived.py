@@ -97,7 +97,8 @@ def parquet_archive(
     with opened() as (settings, store):
         scope = settings.scope()
         folder = settings.home_path / Path(config.folder or f"parquet/{scope.id}").expanduser()
-        done = export_parquet(store, slots_of(context.partition_key), scope, folder)
+        slots = slots_of(context.partition_key)
+        done = export_parquet(store, slots, scope, folder, settings.processes)
     shown = {
         "path": MetadataValue.path(str(folder / next(iter(done.files), ""))),
         "dagster/row_count": done.transactions,

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,6 +18,14 @@ def keep_freed_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         for parameter, value in _SETTINGS.items():
             mallopt(parameter, value)
+
+
+def tune_for_reading() -> None:
+    """Before Arrow and NumPy are imported: one then shares our heap, the other starts no thread."""
+    keep_freed_memory()
+    os.environ.update(ARROW_DEFAULT_MEMORY_POOL="system", OPENBLAS_NUM_THREADS="1")
+    # Transactions leave no cycles behind, and looking for some costs a third of the time.
+    gc.set_threshold(200_000)
 
 
 @contextmanager

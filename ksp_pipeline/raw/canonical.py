@@ -63,12 +63,12 @@ def payload(wire: bytes, rest: bytes) -> bytes:
     return b"".join((_BEFORE_WIRE, b64encode(wire), _AFTER_WIRE, rest))
 
 
-def payload_lines(contents: list[Content]) -> bytes:
-    """One payload a line, each copied only once."""
-    parts = [_BEFORE_WIRE, b"", _AFTER_WIRE, b"", b"\n"] * len(contents)
+def payload_parts(contents: list[Content], end: bytes = b"") -> list[bytes]:
+    """Equally many for each, so that one join gives the payloads with each copied only once."""
+    parts = [_BEFORE_WIRE, b"", _AFTER_WIRE, b"", end] * len(contents)
     parts[1::5] = [b64encode(it.wire) for it in contents]
     parts[3::5] = [it.rest for it in contents]
-    return b"".join(parts)
+    return parts
 
 
 def canonicalize(entry: Any, index: int | None = None) -> RawTransaction:

@@ -115,8 +115,7 @@ class Page:
                 yield NumberedSlot(slot, block_time, contents, numbers)
 
 
-def read_page(connection: Connection, slots: SlotRange, scope: Scope) -> Page:
-    """The first page of a range. The connection must hold a snapshot."""
+def first_page(connection: Connection, slots: SlotRange) -> SlotRange:
     ((last,),) = connection.execute(
         """select coalesce(min(slot), %(last)s) from (
                select slot, sum(member_count) over ahead as members, count(*) over ahead as segments
@@ -127,7 +126,12 @@ def read_page(connection: Connection, slots: SlotRange, scope: Scope) -> Page:
            ) counted where members >= %(members)s or segments >= %(segments)s""",
         {**slots._asdict(), "members": _PAGE_MEMBERS, "segments": _PAGE_SEGMENTS},
     )
-    page = SlotRange(slots.first, last)
+    return SlotRange(slots.first, last)
+
+
+def read_page(connection: Connection, slots: SlotRange, scope: Scope) -> Page:
+    """The first page of a range. The connection must hold a snapshot."""
+    page = first_page(connection, slots)
     segments = connection.execute(
         f"""select {SEGMENT_COLUMNS} from segment
             where slot between %s and %s order by slot, first_number""",

@@ -1,18 +1,25 @@
 import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
+from operator import itemgetter
 
 import duckdb
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from solders.pubkey import Pubkey
 
+from ksp_pipeline.archive.columns import SCHEMA, batches
 from ksp_pipeline.archive.parquet import export_parquet
 from ksp_pipeline.archive.prune import prune
+from ksp_pipeline.archive.selection import select
 from ksp_pipeline.errors import UsageError
 from ksp_pipeline.raw.scope import ALL, Scope
 from ksp_pipeline.raw.slots import EVERY_SLOT, SlotRange
 from ksp_pipeline.simulator import account_keys, is_vote, signature
+from ksp_pipeline.store import pages
+from ksp_pipeline.store.facade import Store
 from ksp_pipeline_tests.building import block_delivery, loose_delivery, sql, true_bytes
 from ksp_pipeline_tests.captures import BLOCK_FILES, needs_captures, real_block
 from ksp_pipeline_tests.reading import SLOTS, entries, fill, narrow, promote, snippet
@@ -146,6 +153,10 @@ def test_an_odd_field_is_named_and_costs_no_other(store, chain, tmp_path):
         assert row["post_token_balances"] == tokens(entry["meta"]["postTokenBalances"])
         assert row["success"] == (entry["meta"]["err"] is None)
     assert len(rows) == len(ODD)
+    (page,) = select(store, EVERY_SLOT, ALL)
+    for field in SCHEMA:
+        (alone,) = batches(page, pa.schema([field]))
+        assert alone[field.name].to_pylist() == [row[field.name] for row in rows]
 
 
 def test_exports_add_up_and_rewrite_only_what_changed(store, chain, tmp_path):
@@ -181,3 +192,33 @@ def test_a_file_outlives_what_the_store_loses(store, chain, tmp_path):
     promote(store, chain, 130, 0, fee=1)
     assert export_parquet(store, SLOTS, ALL, out).holes.short == [(131, 131)]
     assert payloads(out) == true_bytes(chain, *SLOTS)
+
+
+@pytest.mark.parametrize("scope", [ALL, Scope(no_votes=True)], ids=lambda it: it.id)
+def test_row_groups_from_several_processes_make_one_file(
+    database_url, chain, tmp_path, monkeypatch, scope
+):
+    monkeypatch.setattr(pages, "_PAGE_MEMBERS", 1)
+    with Store(database_url, "simnet") as store:
+        fill(store, chain, without={133})
+        done = export_parquet(store, SLOTS, scope, tmp_path, processes=2)
+        whole = [it for page in select(store, SLOTS, scope) for it in batches(page)]
+    ((name, file),) = done.files.items()
+    assert (done.holes.gaps, file.transactions) == ([(133, 133)], sum(map(len, whole)))
+    assert hashlib.sha256((tmp_path / name).read_bytes()).hexdigest() == file.sha256
+    assert pq.read_metadata(tmp_path / name).num_row_groups > 20
+    rows = pa.Table.from_batches(whole).to_pylist()
+    assert pq.read_table(tmp_path).to_pylist() == rows
+    # DuckDB has a reader of its own, and skips row groups by their statistics.
+    columns = "signature", "accounts", "logs", "post_token_balances", "payload"
+    query = f"select {', '.join(columns)} from '{tmp_path / name}' where slot > 120"
+    assert duckdb.sql(query).fetchall() == [
+        itemgetter(*columns)(it) for it in rows if it["slot"] > 120
+    ]
+
+
+def test_a_scope_that_keeps_nothing_gives_a_readable_file(store, chain, tmp_path):
+    fill(store, chain)
+    done = export_parquet(store, SLOTS, Scope.of(accounts=[str(Pubkey.new_unique())]), tmp_path)
+    assert done.holes.complete and done.written
+    assert payloads(tmp_path) == duckdb.sql(f"from '{tmp_path}/*.parquet'").fetchall() == []
