@@ -11,10 +11,12 @@ _SLOW = f"{_LATENCY * 1000:.0f} ms latency"
 
 
 def run(bench):
-    yield from _spread(bench)
     yield from _whole_blocks(bench)
-    yield from _limited_blocks(bench)
     yield from _addresses(bench)
+    if not bench.small:
+        yield from _spread(bench)
+        yield from _limited_blocks(bench)
+        yield from _limited_addresses(bench)
 
 
 def _spread(bench):
@@ -51,20 +53,24 @@ def _limited_blocks(bench):
 
 
 def _addresses(bench):
-    corpus = Corpus("vote-free", max(bench.transactions // 50, 10_000), seed=23)
+    corpus = Corpus("vote-free", bench.transactions // 50, seed=23)
     held = len(corpus.history(_ADDRESS))
     with serve(corpus, address=_ADDRESS) as url:
         quick = _campaign(bench, held, [url], "--address", _ADDRESS)
     with serve(corpus, address=_ADDRESS, latency=_LATENCY) as url:
         slow = _campaign(bench, held, [url], "--address", _ADDRESS, concurrency=512)
-        limited = _campaign(
-            bench, 5_000, [url], "--address", _ADDRESS, "--limit", 5_000, requests_per_second=400
-        )
     yield Row(
         *(f"address, {_SLOW}, concurrency 512", f"{held:,} of one program"),
         *(f"{held / slow.seconds:,.0f} tx/s", f"no latency {held / quick.seconds:,.0f} tx/s"),
         *(quick.seconds / slow.seconds, ">= 0.8"),
     )
+
+
+def _limited_addresses(bench):
+    with serve(Corpus("vote-free", 10_000, seed=24), address=_ADDRESS, latency=_LATENCY) as url:
+        limited = _campaign(
+            bench, 5_000, [url], "--address", _ADDRESS, "--limit", 5_000, requests_per_second=400
+        )
     yield _limit_row("address", 5_000, limited, 400)
 
 

@@ -16,6 +16,7 @@ from solders.hash import Hash
 
 from ksp_pipeline.raw.scope import Scope
 from ksp_pipeline.raw.wire import is_vote, signature, signature_text
+from ksp_pipeline.simulator import rewrites
 from ksp_pipeline_tests.captures import DATA, real_block
 
 _OF_2025, _OF_2024 = "mainnet-361774429.json.zst", "mainnet-254170887.json.zst"
@@ -37,6 +38,24 @@ KINDS = {
 """The transactions of each block in a cycle."""
 
 
+def _as_an_old_node(transaction):
+    meta = transaction["meta"]
+    del meta["computeUnitsConsumed"]
+    for balance in meta["preTokenBalances"] + meta["postTokenBalances"]:
+        del balance["programId"]
+    for group in meta["innerInstructions"]:
+        for instruction in group["instructions"]:
+            instruction["stackHeight"] = None
+
+
+DIFFERENCES = {
+    "fee": rewrites.changed_fee(),
+    "compute units": rewrites.unrecorded("computeUnitsConsumed"),
+    "an old node's fields": rewrites.each(_as_an_old_node),
+}
+"""Ways for a provider to differ on every transaction. Only the first is a conflict."""
+
+
 @cache
 def _real(name):
     if not (path := DATA / "blocks" / name).exists():
@@ -47,15 +66,11 @@ def _real(name):
 class Template:
     """The transactions of one block as JSON, in a buffer whose signatures are overwritten."""
 
-    def __init__(self, entries, fee_change):
-        printed = [
-            orjson.dumps(
-                {"transaction": it["transaction"]}
-                | it
-                | {"meta": it["meta"] | {"fee": it["meta"]["fee"] + fee_change}}
-            )
-            for it in entries
-        ]
+    def __init__(self, entries, difference):
+        if difference:
+            entries = orjson.loads(orjson.dumps(entries))
+            DIFFERENCES[difference]({"transactions": entries})
+        printed = [orjson.dumps({"transaction": it["transaction"]} | it) for it in entries]
         self.text = b",".join(printed)
         starts = list(accumulate((len(it) + 1 for it in printed[:-1]), initial=0))
         self.positions = numpy.add.outer(starts, _FRESH).ravel()
@@ -68,8 +83,8 @@ class Corpus:
     """Transactions."""
     seed: int = 1
     first: int = 1_000_000
-    fee_change: int = 0
-    """Added to every fee, for a provider that differs on every transaction."""
+    difference: str | None = None
+    """One of DIFFERENCES."""
 
     @cached_property
     def cycle(self):
@@ -77,7 +92,7 @@ class Corpus:
 
     @cached_property
     def templates(self):
-        return [Template(entries, self.fee_change) for entries in self.cycle]
+        return [Template(entries, self.difference) for entries in self.cycle]
 
     @cached_property
     def counts(self):

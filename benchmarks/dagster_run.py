@@ -33,6 +33,8 @@ def run(bench):
                 assert store.activity.totals().transactions == corpus.transactions
     timing = command_line._replace(seconds=seconds)
     yield rate_row("backfill in Dagster", corpus, timing, "ksp backfill", command_line, ">= 0.9")
+    if bench.small:
+        return
     imported = min(timed([sys.executable, "-c", "import dagster"]).seconds for _ in range(3))
     for path, taken in [
         ("launch of a Dagster run", launch),

@@ -86,7 +86,7 @@ def _rpc(bench):
 
 def _pages(bench):
     corpus = bench.filled.corpus
-    differing = replace(corpus, at_least=min(_MANY, bench.transactions // 2), fee_change=1)
+    differing = replace(corpus, at_least=min(_MANY, bench.transactions // 2), difference="fee")
     # These few are the oldest in history and the last by slot, so a scan would find them last.
     slot = corpus.slots[-1]
     block = corpus.block(slot)

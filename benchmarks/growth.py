@@ -18,6 +18,8 @@ class Costs(NamedTuple):
 
 
 def run(outer):
+    if outer.small:
+        return
     size = outer.transactions // 2
     first = Corpus("mixed", size, seed=9)
     filler = Corpus("mixed", 9 * size, seed=9, first=first.slots.stop)

@@ -147,10 +147,11 @@ class Archive:
 class Bench(ExitStack):
     """Both sides run on one private cluster, with its durable settings."""
 
-    def __init__(self, transactions):
+    def __init__(self, transactions, small=False):
         super().__init__()
         self.transactions = transactions
-        """The size of the large input."""
+        self.small = small
+        """On the small input, a suite leaves out the rows whose size is fixed."""
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="ksp-bench-")))
         self.cluster = Cluster(self.folder / "cluster")
         self.cluster.start()

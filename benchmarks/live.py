@@ -27,14 +27,18 @@ _RUNS = {
     "helius-transactions": (1 / 100, ""),
 }
 _PACE, _BLOCK_SIZE = 4, 1_200
+_SMALL_BLOCK_SIZE = 50
 _PATIENCE = 600
 
 
 def run(bench):
-    yield from _rates(bench, SignedCorpus("mixed", bench.transactions // 5, seed=8))
-    yield from _pace(
-        bench, SignedCorpus("mixed", bench.transactions // 10, seed=9, block_size=_BLOCK_SIZE)
-    )
+    # A few real blocks would be one commit, which has no rate.
+    size = _SMALL_BLOCK_SIZE if bench.small else None
+    yield from _rates(bench, SignedCorpus("mixed", bench.transactions // 5, 8, block_size=size))
+    if not bench.small:
+        yield from _pace(
+            bench, SignedCorpus("mixed", bench.transactions // 10, 9, block_size=_BLOCK_SIZE)
+        )
 
 
 def _rates(bench, corpus):
@@ -44,7 +48,9 @@ def _rates(bench, corpus):
             archive.backfill(corpus, streams.urls["http"])
             backfill = _rate(archive)
         for kind, (share, target) in _RUNS.items():
-            counts = corpus.counts[: max(1, round(len(corpus.slots) * share))]
+            counts = corpus.counts[
+                : None if bench.small else max(1, round(len(corpus.slots) * share))
+            ]
             with bench.archive() as archive:
                 # Repair would fetch whatever the source is slow to bring, and be timed with it.
                 (archive.home / "ksp.toml").write_text("live.repair_delay = 3600")
@@ -53,7 +59,7 @@ def _rates(bench, corpus):
                     _wait(partial(_holds, store, sum(counts)))
                 rate = _rate(archive)
             yield Row(
-                *(f"live, {kind}", f"{sum(counts):,} {corpus.kind}", f"{rate:,.0f} tx/s"),
+                *(f"live, {kind}", f"{sum(counts):,} in {len(counts)} blocks", f"{rate:,.0f} tx/s"),
                 *(f"backfill {backfill:,.0f} tx/s", rate / backfill, target),
             )
 

@@ -1,16 +1,22 @@
 """Reading: lookups beside the baseline's, exports beside the backfill, and the address index."""
 
 import shutil
+import sys
 from random import Random
 
 import psycopg
 
-from benchmarks.harness import Row, median_seconds, rate_row
+from benchmarks.harness import Row, median_seconds, rate_row, timed
 from ksp_pipeline import open_archive
 from ksp_pipeline.raw.wire import signature_text
 
 _LOOKUPS = 1000
 _RANGE_SLOTS = 10
+_SCAN = """
+from ksp_pipeline import open_archive
+for batch in open_archive().scan("{}", columns={}):
+    pass
+"""
 
 
 def run(bench):
@@ -20,6 +26,12 @@ def run(bench):
     def beside_backfill(path, *arguments, target=""):
         return rate_row(path, corpus, archive.ksp(*arguments), "backfill", archive.timing, target)
 
+    for path, columns in (
+        ("scan, Python", None),
+        ("scan, Python, 2 columns", ["signature", "fee"]),
+    ):
+        scan = [sys.executable, "-c", _SCAN.format(corpus.range, columns)]
+        yield rate_row(path, corpus, timed(scan, archive.environment), "backfill", archive.timing)
     yield beside_backfill("export, raw", "export", corpus.range, target=">= 2")
     folder = bench.folder / "parquet"
     parquet = "export", corpus.range, "--format", "parquet", "-o", folder

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from benchmarks.corpus import Corpus
+from benchmarks.corpus import DIFFERENCES, Corpus
 from benchmarks.harness import Row, rate_row
 from benchmarks.server import serve
 
@@ -18,10 +18,18 @@ def run(bench):
         yield Row(
             "refetch, disk added", str(corpus), f"{added:.1f} B/tx", "20 B/tx", added / 20, "<= 1"
         )
-        with serve(replace(corpus, fee_change=1)) as url:
-            differing = archive.backfill(corpus, url, "--refetch")
+    for difference in DIFFERENCES:
+        yield _differing(bench, corpus, difference)
+
+
+def _differing(bench, corpus, difference):
+    with bench.archive() as archive:
+        with serve(corpus) as url:
+            first = archive.backfill(corpus, url)
+        with serve(replace(corpus, difference=difference)) as url:
+            second = archive.backfill(corpus, url, "--refetch")
         with archive.store() as store:
-            assert store.activity.totals().open_cases == corpus.transactions
-        yield rate_row(
-            "refetch, all differing", corpus, differing, "first backfill", first, ">= 0.333"
-        )
+            totals = store.activity.totals()
+    assert (totals.open_cases or totals.auto_resolved) == corpus.transactions
+    path = f"refetch, all differing in {difference}"
+    return rate_row(path, corpus, second, "first backfill", first, ">= 0.333")
