@@ -43,7 +43,7 @@ create table segment (
     first_number  integer not null,
     member_count  integer not null,
     digest        bytea not null,
-    indexes       bigint[] not null,
+    index_shifts  bigint[] not null,   -- index less position, which is constant and packs to nothing
     versions      smallint[] not null, -- -1 is legacy
     successes     boolean[] not null,
     votes         boolean[] not null,

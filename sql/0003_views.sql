@@ -56,11 +56,11 @@ create function version_text(version smallint) returns text immutable parallel s
 create view member as
 select s.slot, s.first_number + m.position::int - 1 as number,
        substr(s.signatures, m.position::int * 64 - 63, 64) as signature,
-       m.index, version_text(m.version) as version,
+       m.index_shift + m.position as index, version_text(m.version) as version,
        m.success, m.vote, m.fee, m.compute_units, s.block_time
 from (select *, to_timestamp(slot_time(slot)) as block_time from segment) s,
-     unnest(s.indexes, s.versions, s.successes, s.votes, s.fees, s.compute_units)
-     with ordinality m (index, version, success, vote, fee, compute_units, position);
+     unnest(s.index_shifts, s.versions, s.successes, s.votes, s.fees, s.compute_units)
+     with ordinality m (index_shift, version, success, vote, fee, compute_units, position);
 
 create view ksp.transactions as
 select ksp.base58(signature) as signature, slot, index, block_time, version, success, vote, fee,
@@ -79,7 +79,7 @@ declare
 begin
     select * into place from find_place(bytes, locator_key(bytes));
     return query
-        select btrim($1), s.slot, s.indexes[n], to_timestamp(place.block_time),
+        select btrim($1), s.slot, s.index_shifts[n] + n, to_timestamp(place.block_time),
                version_text(s.versions[n]), s.successes[n], s.votes[n], s.fees[n],
                s.compute_units[n], bytes
         from segment s, lateral (select place.number - s.first_number + 1) member (n)

@@ -1,8 +1,9 @@
 """Runs tasks in one process: threads fetch and parse, and one more commits whatever is ready."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
 
 from ksp_pipeline.errors import CorruptSegment, KspError
@@ -75,7 +76,8 @@ class Pipeline:
         while first := self._produced.get():
             if sum(len(delivery.transactions) for delivery in first[1]) < _FEW_TRANSACTIONS:
                 self._all_produced.wait(_LINGER)
-            with self._context.turn, collector_paused():
+            with ExitStack() as turn, collector_paused():
+                turn.enter_context(self._context.turn)
                 batch = [first]
                 with suppress(Empty):
                     while len(batch) < _MOST_TASKS_A_COMMIT and (
@@ -84,19 +86,20 @@ class Pipeline:
                         batch.append(more)
                 if self._closed:
                     return
-                self._commit(batch)
+                self._commit(batch, turn.close)
                 del first, batch
 
-    def _commit(self, batch: list[_Produced]) -> None:
+    def _commit(self, batch: list[_Produced], end_turn: Callable[[], None]) -> None:
         try:
             everything = [delivery for _, deliveries in batch for delivery in deliveries]
             stored = iter(
-                self._store.commit(everything, lambda: self._closed) if everything else ()
+                self._store.commit(everything, lambda: self._closed, end_turn) if everything else ()
             )
         except Exception as error:
             for produced in batch:
                 if isinstance(error, CorruptSegment) and len(batch) > 1:
-                    self._commit([produced])  # One damaged slot must not fail the others.
+                    # One damaged slot must not fail the others.
+                    self._commit([produced], end_turn)
                 elif isinstance(error, KspError):
                     produced[0].set_result(error.with_traceback(None))
                 else:

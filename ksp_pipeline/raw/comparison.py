@@ -1,7 +1,7 @@
 """The comparison of two variants: a classification, and the differences by JSON path."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -120,12 +120,12 @@ def _compare_rest(held: Content, incoming: Content, found: list[Difference]) -> 
     """Canonical bytes are equal where values are, so only the fields that differ are parsed."""
     ours, theirs = decode(held.document, _FIELDS), decode(incoming.document, _FIELDS)
     if not (ours.meta and theirs.meta):
-        _inside(loads(held.document), loads(incoming.document), (), "", found)
+        _in_objects(loads(held.document), loads(incoming.document), (), "", found)
         return
-    _inside(*_differing(ours.meta, theirs.meta), ("meta",), "meta", found)
+    _in_objects(*_differing(ours.meta, theirs.meta), ("meta",), "meta", found)
     ours.meta = theirs.meta = None
     if ours != theirs:
-        _inside(msgspec.structs.asdict(ours), msgspec.structs.asdict(theirs), (), "", found)
+        _in_objects(msgspec.structs.asdict(ours), msgspec.structs.asdict(theirs), (), "", found)
 
 
 def _differing(
@@ -144,38 +144,42 @@ def _differing(
     return ours, theirs
 
 
-def _inside(held: Any, incoming: Any, steps: Path, field: str, found: list[Difference]) -> None:
-    """Adds the differences between two objects, or two lists of one length."""
-    keyed = type(held) is dict
-    children: Iterable[Any] = sorted(held | incoming) if keyed else range(len(held))
-    for step in children:
-        if keyed:
-            ours, theirs = held.get(step, OMITTED), incoming.get(step, OMITTED)
-        else:
-            ours, theirs = held[step], incoming[step]
-        if ours is theirs or (ours == theirs and _printed_alike(ours, theirs)):
+def _in_objects(
+    held: dict[str, Any], incoming: dict[str, Any], steps: Path, field: str, found: list[Difference]
+) -> None:
+    for key in sorted(held | incoming):
+        ours, theirs = held.get(key, OMITTED), incoming.get(key, OMITTED)
+        if ours is theirs:
             continue
-        name, rule = _child(field, step if keyed else None)
-        relation = rule(ours, theirs, held, incoming) if rule else None
-        kind = type(ours) if type(ours) is type(theirs) else None
-        if not relation and (kind is dict or (kind is list and len(ours) == len(theirs))):
-            _inside(ours, theirs, (*steps, step), name, found)
+        # To Python 1, 1.0 and true are equal, also inside a list or an object.
+        if ours == theirs and (type(ours) is str or dumps(ours) == dumps(theirs)):
+            continue
+        name, rule = _child(field, key)
+        if rule and (relation := rule(ours, theirs, held, incoming)):
+            found.append(Difference((*steps, key), name, relation, ours, theirs))
         else:
-            found.append(
-                Difference((*steps, step), name, relation or Relation.CONFLICT, ours, theirs)
-            )
+            _in_values(ours, theirs, (*steps, key), name, found)
 
 
-def _printed_alike(ours: Any, theirs: Any) -> bool:
-    """Of equal values: to Python 1, 1.0 and true are equal."""
-    kind = type(ours)
-    return kind is type(theirs) and (kind is int or kind is str or dumps(ours) == dumps(theirs))
+def _in_values(held: Any, incoming: Any, steps: Path, field: str, found: list[Difference]) -> None:
+    """They differ, and no rule explains it."""
+    kind = type(held) if type(held) is type(incoming) else None
+    if kind is dict:
+        _in_objects(held, incoming, steps, field, found)
+    elif kind is list and len(held) == len(incoming):
+        field += "[]"
+        for at, ours in enumerate(held):
+            theirs = incoming[at]
+            if ours != theirs or (ours is not theirs and dumps(ours) != dumps(theirs)):
+                _in_values(ours, theirs, (*steps, at), field, found)
+    else:
+        found.append(Difference(steps, field, Relation.CONFLICT, held, incoming))
 
 
 @lru_cache(maxsize=1024)
-def _child(field: str, key: str | None) -> tuple[str, Rule | None]:
-    """The field under a key, or else in a list, and its rule."""
-    name = f"{field}[]" if key is None else f"{field}.{_name(key)}".removeprefix(".")
+def _child(field: str, key: str) -> tuple[str, Rule | None]:
+    """The field under a key, and its rule."""
+    name = f"{field}.{_name(key)}".removeprefix(".")
     return name, RULES.get(name)
 
 

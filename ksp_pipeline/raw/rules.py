@@ -1,7 +1,7 @@
 """The differences between two variants that are not contradictions, field by field.
 
-A rule sees the two values and the objects that hold them. It says how the second stands to the
-first, or None to look inside the values; a difference that no rule explains is a conflict.
+A rule sees two differing values and the objects that hold them. It says how the second stands to
+the first, or None to look inside the values; a difference that no rule explains is a conflict.
 """
 
 from collections.abc import Callable
@@ -30,13 +30,14 @@ def _by_rank(held: int, incoming: int) -> Relation | None:
     return None if held == incoming else Relation.MORE if incoming > held else Relation.LESS
 
 
-def _presence(value: Any) -> int:
-    return 0 if value is OMITTED else 1 if value is None else 2
-
-
 def _recorded(held: Any, incoming: Any, *_: Any) -> Relation | None:
     """Omitted ranks below null, and null below a value."""
-    return _by_rank(_presence(held), _presence(incoming))
+    for lacking in (OMITTED, None):
+        if held is lacking:
+            return Relation.MORE
+        if incoming is lacking:
+            return Relation.LESS
+    return None
 
 
 def _log_messages(held: Any, incoming: Any, *_: Any) -> Relation | None:

@@ -50,11 +50,9 @@ def converge(write: Write, batch: Sequence[Packed]) -> list[Stored]:
     stored = _store_unseen(write, batch)
     arrivals: dict[Subject[Variant], list[Variant]] = {}
     rest = {at: it for at, it in enumerate(batch) if at not in stored}
-    write.identities.load(
-        transaction.signature
-        for it in rest.values()
-        if _same_answer(states[it.delivery.slot], it) is None
-        for transaction in it.delivery.transactions
+    _load_identities(
+        write,
+        [it.delivery for it in rest.values() if _same_answer(states[it.delivery.slot], it) is None],
     )
     for at, packed in rest.items():
         stored[at] = _store_compared(write, packed, arrivals)
@@ -113,6 +111,13 @@ def _store_unseen(write: Write, batch: Sequence[Packed]) -> dict[int, Stored]:
         insert_segments(write.connection, placed)
         write.journal.totals["transactions"] += len(homes)
     return stored
+
+
+def _load_identities(write: Write, deliveries: list[Delivery]) -> None:
+    for it in deliveries:
+        if it.block and it.transactions:
+            write.identities.load_beside(it.slot, {member.signature for member in it.transactions})
+    write.identities.load(member.signature for it in deliveries for member in it.transactions)
 
 
 def _store_compared(

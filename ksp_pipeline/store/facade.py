@@ -116,11 +116,15 @@ class Store:
         return int(self._width)
 
     def commit(
-        self, deliveries: Sequence[Delivery], stopped: Callable[[], bool] = lambda: False
+        self,
+        deliveries: Sequence[Delivery],
+        stopped: Callable[[], bool] = lambda: False,
+        committing: Callable[[], object] = lambda: None,
     ) -> list[Stored]:
         """Stores all of them or none, with their coverage. Committing them again adds nothing.
 
         While the private cluster's disk is nearly full it waits, for room or until `stopped`.
+        It calls `committing` when only the wait for Postgres's disk is left.
         """
         self.disk.wait_for_room(stopped)
         batch = list(map(prepare, deliveries))
@@ -129,7 +133,11 @@ class Store:
         def attempt() -> list[Stored]:
             self.ensure_partitions(slots)
             return run_write(
-                self._database, self._locator, "delivery", lambda it: converge(it, batch)
+                self._database,
+                self._locator,
+                "delivery",
+                lambda it: converge(it, batch),
+                committing,
             )
 
         try:

@@ -3,12 +3,19 @@
 An identity is locked by locking the slot that its locator row names.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ksp_pipeline.raw.canonical import RawTransaction
 from ksp_pipeline.raw.segment import Segment, pack
 from ksp_pipeline.store.database import Connection
-from ksp_pipeline.store.segments import Locator, Place, insert_segments, read_contents, rows_by_key
+from ksp_pipeline.store.segments import (
+    Locator,
+    Place,
+    insert_segments,
+    read_contents,
+    read_slot,
+    rows_by_key,
+)
 from ksp_pipeline.store.slot_state import Slots
 from ksp_pipeline.store.subjects import Case, Subject, Variant
 
@@ -32,6 +39,23 @@ class Identities:
 
     def __getitem__(self, signature: bytes) -> Identity:
         return self._identities[signature]
+
+    def load_beside(self, slot: int, signatures: Collection[bytes]) -> None:
+        """Loads those that lie in this locked slot and have one variant, with no look-up.
+
+        For a block, reading the slot is cheaper. A member with no row in `variant` is its own home.
+        """
+        execute, key = self._connection.execute, self._locator.key
+        rows = execute("select number from variant where slot = %s", (slot,), binary=True)
+        several = {number for (number,) in rows}
+        for number, content in read_slot(self._connection, slot):
+            signature = content.signature
+            if number in several or signature not in signatures or signature in self._identities:
+                continue
+            only = Variant(number, content, slot=slot, canonical=True)
+            identity = self._identities[signature] = Subject(key(signature), signature, [only])
+            self._homes[identity.key] = slot, number
+            self._listed_before += 1
 
     def load(self, signatures: Iterable[bytes]) -> None:
         """A signature that is not stored gets an identity without variants."""

@@ -20,14 +20,13 @@ from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.database import Connection
 from ksp_pipeline.store.pages import UNKNOWN_INDEX
 from ksp_pipeline.store.ranges import numbers_of
-from ksp_pipeline.store.segments import FACTS, Locator, array_text
+from ksp_pipeline.store.segments import FACT_COLUMNS, Locator, array_text, fact_columns
 from ksp_pipeline.store.slot_state import BLOCK_COLUMNS, Receipt, block_hash, block_of
 from ksp_pipeline.store.subjects import BlockVariant
 
 _BETWEEN = "slot between %s and %s"
-_FACT_COLUMNS = ("indexes", "versions", "successes", "votes", "fees", "compute_units")
 _SEGMENTS = f"""select slot, first_number, member_count, signatures, body, digest,
-                       concat({", ".join(f"array_to_json({it})" for it in _FACT_COLUMNS)})
+                       concat({", ".join(f"array_to_json({it})" for it in FACT_COLUMNS)})
                 from segment where {_BETWEEN}"""
 
 
@@ -223,7 +222,7 @@ def _add_segment(
         found.doubtful[first] = signatures, body
         return
     found.members.update(enumerate(members, first))
-    facts = b"".join(map(orjson.dumps, zip(*map(FACTS, members), strict=True)))
+    facts = b"".join(map(orjson.dumps, fact_columns(members)))
     if (count, columns) != (len(members), facts.decode()):
         found.damage.add(Damage.COLUMNS)
 

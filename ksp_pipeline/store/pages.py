@@ -17,7 +17,7 @@ from ksp_pipeline.store.segments import Place, unpack
 _PAGE_MEMBERS = 4096
 _PAGE_SEGMENTS = 1024
 UNKNOWN_INDEX = 2**32
-SEGMENT_COLUMNS = "slot, slot_time(slot), first_number, indexes, signatures, body"
+SEGMENT_COLUMNS = "slot, slot_time(slot), first_number, index_shifts, signatures, body"
 
 # A filtered block has no count of its own: its fullest delivery stands in.
 _SHORT = """
@@ -98,14 +98,16 @@ class Page:
             contents: list[Content] = []
             numbers: list[int] = []
             indexes: list[int] = []
-            for _, _, start, known, signatures, body in segments:
+            for _, _, start, shifts, signatures, body in segments:
                 contents += unpack(slot, signatures, body)
-                numbers += range(start, start + len(known))
-                indexes += known
+                numbers += range(start, start + len(shifts))
+                indexes += [
+                    UNKNOWN_INDEX if it is None else it + at for at, it in enumerate(shifts, 1)
+                ]
             # A block delivered whole, and never contradicted, is already in order.
             if self._hidden or indexes != list(range(len(indexes))):
                 order = sorted(
-                    (UNKNOWN_INDEX if index is None else index, contents[at].signature, at)
+                    (index, contents[at].signature, at)
                     for at, index in enumerate(indexes)
                     if (slot, numbers[at]) not in self._hidden
                 )

@@ -2,7 +2,7 @@
 
 import struct
 from bisect import bisect
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from hashlib import sha256
 from operator import attrgetter
 from typing import Any
@@ -10,14 +10,15 @@ from typing import Any
 import orjson
 
 from ksp_pipeline.errors import CorruptSegment
-from ksp_pipeline.raw.canonical import Content
+from ksp_pipeline.raw.canonical import Content, RawTransaction
 from ksp_pipeline.raw.segment import Members, Segment
 from ksp_pipeline.store.database import Connection
 
 Place = tuple[int, int]
 """A slot, and a member's number in it."""
 
-FACTS = attrgetter("index", "version", "success", "vote", "fee", "compute_units")
+FACT_COLUMNS = ("index_shifts", "versions", "successes", "votes", "fees", "compute_units")
+_FACTS = attrgetter("version", "success", "vote", "fee", "compute_units")
 _COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _COPY_TRAILER = b"\xff\xff"
 # A binary COPY row of three fields, each after its size.
@@ -65,6 +66,12 @@ def digest_segments(segments: Iterable[Segment]) -> bytes:
     return sha256(b"".join(segment.digest for segment in segments)).digest()
 
 
+def fact_columns(members: Sequence[RawTransaction]) -> list[Sequence[Any]]:
+    """The arrays of FACT_COLUMNS. Positions count from 1, as they do in SQL."""
+    shifts = [None if it.index is None else it.index - at for at, it in enumerate(members, 1)]
+    return [shifts, *zip(*map(_FACTS, members), strict=True)]
+
+
 def insert_segments(connection: Connection, placed: Sequence[tuple[Place, Segment]]) -> None:
     """Each segment with the place of its first member."""
     connection.cursor().executemany(
@@ -74,7 +81,7 @@ def insert_segments(connection: Connection, placed: Sequence[tuple[Place, Segmen
                 *place,
                 len(segment.members),
                 segment.digest,
-                *map(array_text, zip(*map(FACTS, segment.members), strict=True)),
+                *map(array_text, fact_columns(segment.members)),
                 segment.signatures,
                 segment.compressed(),
             )
@@ -103,6 +110,13 @@ def read_contents(connection: Connection, places: Collection[Place]) -> dict[Pla
         members = read_members(connection, slot, max(numbers))[1]
         contents.update({(slot, number): members[number - start] for number in numbers})
     return contents
+
+
+def read_slot(connection: Connection, slot: int) -> Iterator[tuple[int, Content]]:
+    """Each member, with its number."""
+    query = "select first_number, signatures, body from segment where slot = %s order by 1"
+    for first, signatures, body in connection.execute(query, (slot,), binary=True):
+        yield from enumerate(unpack(slot, signatures, body), first)
 
 
 def read_members(connection: Connection, slot: int, number: int) -> tuple[int, Members]:

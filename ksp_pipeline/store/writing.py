@@ -78,7 +78,8 @@ class Write:
 
         for lesser in judgement.lesser:
             if arrived and (lesser is previous or lesser in arrived):
-                journal.less_complete.update(self.endpoints(lesser))
+                for endpoint in self.endpoints(lesser):
+                    journal.less_complete[endpoint] += 1
         was_open = bool(case and case.open)
         action = None
         if judgement.relation:
@@ -181,7 +182,13 @@ class Write:
         return judge(candidates, type(incumbent).compare, self.endpoints, self.standing)
 
 
-def run_write(database: Database, locator: Locator, kind: str, work: Callable[[Write], T]) -> T:
+def run_write(
+    database: Database,
+    locator: Locator,
+    kind: str,
+    work: Callable[[Write], T],
+    committing: Callable[[], object] = lambda: None,
+) -> T:
     """Runs `work` in one transaction, and again if another writer got there first."""
     for attempt in range(_TRIES):
         with database.connection() as connection:
@@ -193,6 +200,7 @@ def run_write(database: Database, locator: Locator, kind: str, work: Callable[[W
                     write = Write(connection, locator, retried=attempt > 0)
                     result = work(write)
                     write.finish(kind)
+                    committing()
             except (errors.UniqueViolation, errors.DeadlockDetected):
                 time.sleep(random.random() * 0.02 * attempt)
             else:

@@ -56,14 +56,15 @@ def shown(detail: Detail) -> list[Shown]:
     earlier = {it.previous_hash for it in detail.history}
     found = []
     for at, variant in enumerate(detail.variants):
-        relation, differences = detail.variants[0].compare(variant) if at else (None, [])
+        comparison = detail.variants[0].compare(variant)
+        differences = comparison.differences
         found.append(
             Shown(
                 ascii_uppercase[at % 26] + str(at // 26 or ""),
                 variant,
                 verifies(variant.wire) if variant.wire else None,
                 detail.observations[variant],
-                relation,
+                comparison.relation if at else None,
                 [*map(_field, differences[:MOST_FIELDS])],
                 len(differences[MOST_FIELDS:]),
                 variant.hash in earlier,
