@@ -53,8 +53,8 @@ class Database:
     """Lends autocommit connections to any thread, and keeps them for the next."""
 
     def __init__(self, url: str) -> None:
-        self._url = url
         self._parameters: dict[str, Any] = _DEFAULTS | parameters_of(url)
+        self.disk = Disk(self._parameters.get("host", ""))
         self._idle: deque[Connection] = deque()
 
     def connect(self) -> Connection:
@@ -108,7 +108,7 @@ class Database:
                 self._idle.pop().close()
 
     def _why_unreachable(self) -> str:
-        if Disk(self._url).pause():
+        if self.disk.pause():
             return "Postgres takes no connections, and its disk is full: free some space"
         return "Postgres is not reachable, or takes no connections"
 

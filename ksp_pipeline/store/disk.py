@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from psycopg.conninfo import conninfo_to_dict
-
 from ksp_pipeline.errors import StoreUnavailable
 
 _RESERVE = 1 << 30
@@ -15,9 +13,9 @@ _POLL = 0.25
 
 
 class Disk:
-    def __init__(self, url: str) -> None:
+    def __init__(self, host: str) -> None:
         # Only the private cluster has its socket in its data directory.
-        folder = Path(str(conninfo_to_dict(url).get("host", "")))
+        folder = Path(host)
         self._folder = folder if folder.is_absolute() and _holds_cluster(folder) else None
 
     def free_bytes(self) -> int | None:

@@ -18,7 +18,6 @@ from ksp_pipeline.store.database import Database
 from ksp_pipeline.store.decisions import Decisions
 from ksp_pipeline.store.derived import Derived
 from ksp_pipeline.store.details import Detail, read_detail
-from ksp_pipeline.store.disk import Disk
 from ksp_pipeline.store.healing import Healing
 from ksp_pipeline.store.mending import Mending
 from ksp_pipeline.store.migrations import migrate
@@ -66,7 +65,7 @@ class Store:
         self._locator = locator = Locator(secret)
         self.activity = Activity(database)
         self.campaigns = Campaigns(database)
-        self.disk = Disk(url)
+        self.disk = database.disk
         self.repairs = Repairs(database)
         self.cases = Cases(database, locator)
         self.coverage = Coverage(database, locator, self.cases)

@@ -39,7 +39,7 @@ def test_writers_pause_before_the_disk_fills(store, chain, provider, space, endi
 
 
 def test_the_disk_of_another_server_is_not_judged(space):
-    guard = disk.Disk("postgresql://db.example.com/ksp")
+    guard = disk.Disk("db.example.com")
     assert (guard.pause(), guard.free_bytes()) == (None, None)
 
 
