@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import accumulate, chain
+from itertools import accumulate, chain, starmap
 from operator import attrgetter
 from struct import iter_unpack
 from typing import Any
@@ -152,17 +152,16 @@ def _accounts(known: list[tuple[bytes, list[str], bool]]) -> pa.Array:
         pa.binary(KEY_SIZE), len(joined) // KEY_SIZE, [None, pa.py_buffer(joined)]
     ).dictionary_encode()
     distinct = static.dictionary.buffers()[1][: KEY_SIZE * len(static.dictionary)]
-    names = [str(Pubkey(key)) for (key,) in iter_unpack(f"{KEY_SIZE}s", distinct)]
-    loaded = list(chain.from_iterable(addresses for _, addresses, _ in known))
-    texts = pa.concat_arrays(
-        [pa.array(names, pa.string()).take(static.indices), pa.array(loaded, pa.string())]
-    )
-    # Static keys lie in the first part of `texts`, and loaded addresses in the second.
-    sizes = np.array([(len(keys) // KEY_SIZE, len(more)) for keys, more, _ in known], np.int32)
+    texts = [*map(str, starmap(Pubkey, iter_unpack(f"{KEY_SIZE}s", distinct)))]
+    for _, addresses, _ in known:
+        texts += addresses
+    # The distinct keys lie in the first part of `texts`, and loaded addresses in the second.
+    sizes = np.array([[len(it[0]) // KEY_SIZE for it in known], [len(it[1]) for it in known]]).T
     is_loaded = np.repeat(np.tile([False, True], len(known)), sizes.ravel())
-    order = np.where(is_loaded, is_loaded.cumsum() + len(static), (~is_loaded).cumsum()) - 1
-    offsets = np.concatenate([[0], sizes.ravel().cumsum()[1::2]])
-    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), texts.take(order))
+    order = is_loaded.cumsum() + (len(static.dictionary) - 1)
+    order[~is_loaded] = static.indices
+    offsets = pa.array(np.append(0, sizes.sum(1).cumsum()), pa.int32())
+    return pa.ListArray.from_arrays(offsets, pa.array(texts, pa.string()).take(order))
 
 
 def _token_balances(lists: list[list[TokenBalance] | None]) -> pa.Array:

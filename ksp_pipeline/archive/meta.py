@@ -36,12 +36,12 @@ class TokenAmount(_Camel):
     decimals: _U8
 
 
-class TokenBalance(_Camel):
+class TokenBalance(_Camel, kw_only=True):
     account_index: _U8
     mint: str
-    ui_token_amount: TokenAmount
     owner: str | None = None
     program_id: str | None = None
+    ui_token_amount: TokenAmount
 
 
 class InnerInstruction(_Camel):
@@ -57,17 +57,13 @@ class InnerGroup(_Camel):
 
 
 class Meta(_Camel):
-    """None is "not recorded"."""
+    """None is "not recorded". Only a checked record's numbers are sure to fit a u64."""
 
     err: msgspec.Raw = _NOT_RECORDED
     fee: _U64 | None = None
     compute_units_consumed: _U64 | None = None
     cost_units: _U64 | None = None
     loaded_addresses: Loaded | None = None
-
-    def __post_init__(self) -> None:
-        if ((self.fee or 0) | (self.compute_units_consumed or 0) | (self.cost_units or 0)) >> 64:
-            raise ValueError
 
     @property
     def error(self) -> str | None:
@@ -80,7 +76,7 @@ class Meta(_Camel):
 
 
 class ColumnsMeta(Meta):
-    """Whether a balance is a u64 is left unchecked: Arrow checks whole columns far faster."""
+    """Still unchecked: Arrow checks whole columns far faster."""
 
     log_messages: list[str] | None = None
     pre_balances: list[_U64] | None = None
@@ -91,13 +87,13 @@ class ColumnsMeta(Meta):
 
 class _CheckedMeta(ColumnsMeta):
     def __post_init__(self) -> None:
-        super().__post_init__()
         tokens = [*(self.pre_token_balances or ()), *(self.post_token_balances or ())]
         amounts = [it.ui_token_amount.amount for it in tokens]
         if not all(it.isascii() and it.isdigit() for it in amounts):
             raise ValueError
         lamports = [*(self.pre_balances or ()), *(self.post_balances or ())]
-        if max([0, *lamports, *map(int, amounts)]) >> 64:
+        units = filter(None, (self.fee, self.compute_units_consumed, self.cost_units))
+        if max([0, *lamports, *units, *map(int, amounts)]) >> 64:
             raise ValueError
 
 

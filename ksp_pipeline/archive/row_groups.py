@@ -17,8 +17,9 @@ from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline.store.pages import Holes
 
-_FEW_PAGES = 6
-_ROW_GROUP_BYTES = 32 << 20
+_PAGES_A_TASK = 2
+_FEW_TASKS = 3
+_ROW_GROUP_BYTES = 64 << 20
 # Statistics cost much on the bulky columns, and save nothing there.
 _NARROW = ["slot", "index", "block_time", "version", "vote", "success", "fee", "compute_units"]
 _REPETITIVE = [*_NARROW, "accounts.list.element", "logs.list.element"]
@@ -44,8 +45,8 @@ def write_file(
         # It may keep next to nothing of a page, so its row groups gather many.
         parts = (part for run in runs for part in _parts(store, run, scope))
     else:
-        pages = (page for run in runs for page in store.reads.page_slots(run))
-        done = on_every_core(partial(_page_parts, scope), store, pages, processes, _FEW_PAGES)
+        tasks = (it for run in runs for it in store.reads.runs(run, _PAGES_A_TASK))
+        done = on_every_core(partial(_all_parts, scope), store, tasks, processes, _FEW_TASKS)
         parts = (part for its in done for part in its)
     counts, holes = [], []
 
@@ -59,8 +60,8 @@ def write_file(
     return Written(sum(counts), Holes.joined(holes), sha256)
 
 
-def _page_parts(scope: Scope, store: Store, page: SlotRange) -> list[_Part]:
-    return list(_parts(store, page, scope))
+def _all_parts(scope: Scope, store: Store, run: SlotRange) -> list[_Part]:
+    return list(_parts(store, run, scope))
 
 
 def _parts(store: Store, run: SlotRange, scope: Scope) -> Iterator[_Part]:

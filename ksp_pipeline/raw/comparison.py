@@ -10,13 +10,13 @@ import msgspec
 from ksp_pipeline.errors import DecisionRefused
 from ksp_pipeline.raw.canonical import OMITTED, Content, RawTransaction, canonicalize
 from ksp_pipeline.raw.delivery import Block
-from ksp_pipeline.raw.jsontext import decode, dumps, loads
+from ksp_pipeline.raw.jsontext import decode, loads
 from ksp_pipeline.raw.rules import RULES, Relation, Rule
 
 Path = tuple[str | int, ...]
 
 
-class Difference(msgspec.Struct):
+class Difference(msgspec.Struct, gc=False):
     steps: Path
     field: str
     """The path without its list positions, such as `meta.rewards[].lamports`."""
@@ -43,6 +43,8 @@ class _Fields(msgspec.Struct):
 
 
 _FIELDS = msgspec.json.Decoder(_Fields)
+# To Python 1, 1.0 and true are equal, also inside a list or an object. Printed, they are not.
+_print = msgspec.json.Encoder().encode
 
 
 def compare(held: Content, incoming: Content, slots: tuple[int, int] = (0, 0)) -> Comparison:
@@ -147,12 +149,12 @@ def _differing(
 def _in_objects(
     held: dict[str, Any], incoming: dict[str, Any], steps: Path, field: str, found: list[Difference]
 ) -> None:
-    for key in sorted(held | incoming):
+    # Canonical objects are in order already.
+    for key in held if held.keys() >= incoming.keys() else sorted(held | incoming):
         ours, theirs = held.get(key, OMITTED), incoming.get(key, OMITTED)
         if ours is theirs:
             continue
-        # To Python 1, 1.0 and true are equal, also inside a list or an object.
-        if ours == theirs and (type(ours) is str or dumps(ours) == dumps(theirs)):
+        if ours == theirs and (type(ours) is str or _print(ours) == _print(theirs)):
             continue
         name, rule = _child(field, key)
         if rule and (relation := rule(ours, theirs, held, incoming)):
@@ -170,8 +172,9 @@ def _in_values(held: Any, incoming: Any, steps: Path, field: str, found: list[Di
         field += "[]"
         for at, ours in enumerate(held):
             theirs = incoming[at]
-            if ours != theirs or (ours is not theirs and dumps(ours) != dumps(theirs)):
-                _in_values(ours, theirs, (*steps, at), field, found)
+            if ours != theirs or (ours is not theirs and _print(ours) != _print(theirs)):
+                inside = _in_objects if type(ours) is type(theirs) is dict else _in_values
+                inside(ours, theirs, (*steps, at), field, found)
     else:
         found.append(Difference(steps, field, Relation.CONFLICT, held, incoming))
 

@@ -54,7 +54,7 @@ class Database:
 
     def __init__(self, url: str) -> None:
         self._parameters: dict[str, Any] = _DEFAULTS | parameters_of(url)
-        self.disk = Disk(self._parameters.get("host", ""))
+        self.disk = Disk(str(self._parameters.get("host", "")))
         self._idle: deque[Connection] = deque()
 
     def connect(self) -> Connection:

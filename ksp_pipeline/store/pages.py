@@ -117,7 +117,7 @@ class Page:
                 yield NumberedSlot(slot, block_time, contents, numbers)
 
 
-def first_page(connection: Connection, slots: SlotRange) -> SlotRange:
+def first_pages(connection: Connection, slots: SlotRange, count: int = 1) -> SlotRange:
     ((last,),) = connection.execute(
         """select coalesce(min(slot), %(last)s) from (
                select slot, sum(member_count) over ahead as members, count(*) over ahead as segments
@@ -126,14 +126,14 @@ def first_page(connection: Connection, slots: SlotRange) -> SlotRange:
                      order by slot limit %(segments)s) head
                window ahead as (order by slot)
            ) counted where members >= %(members)s or segments >= %(segments)s""",
-        {**slots._asdict(), "members": _PAGE_MEMBERS, "segments": _PAGE_SEGMENTS},
+        {**slots._asdict(), "members": count * _PAGE_MEMBERS, "segments": count * _PAGE_SEGMENTS},
     )
     return SlotRange(slots.first, last)
 
 
 def read_page(connection: Connection, slots: SlotRange, scope: Scope) -> Page:
     """The first page of a range. The connection must hold a snapshot."""
-    page = first_page(connection, slots)
+    page = first_pages(connection, slots)
     segments = connection.execute(
         f"""select {SEGMENT_COLUMNS} from segment
             where slot between %s and %s order by slot, first_number""",

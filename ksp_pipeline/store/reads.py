@@ -10,7 +10,7 @@ from ksp_pipeline.raw.delivery import Block
 from ksp_pipeline.raw.scope import ALL, Scope
 from ksp_pipeline.raw.slots import SlotRange, parse_range
 from ksp_pipeline.store.database import Connection, Database
-from ksp_pipeline.store.pages import Holes, Page, first_page, read_holes, read_page
+from ksp_pipeline.store.pages import Holes, Page, first_pages, read_holes, read_page
 from ksp_pipeline.store.ranges import multirange_text, ranges_of
 from ksp_pipeline.store.segments import Locator, read_members
 from ksp_pipeline.store.slot_state import BLOCK_COLUMNS, block_of
@@ -68,13 +68,13 @@ class Reads:
             yield page
             slots = SlotRange(page.slots.last + 1, slots.last)
 
-    def page_slots(self, slots: SlotRange) -> Iterator[SlotRange]:
-        """The range, cut as `pages` would cut it now."""
+    def runs(self, slots: SlotRange, pages: int) -> Iterator[SlotRange]:
+        """The range, cut into runs of about so many pages."""
         while slots.first <= slots.last:
             with self._database.connection() as connection:
-                page = first_page(connection, slots)
-            yield page
-            slots = SlotRange(page.last + 1, slots.last)
+                run = first_pages(connection, slots, pages)
+            yield run
+            slots = SlotRange(run.last + 1, slots.last)
 
     def holes(self, slots: SlotRange, scope: Scope = ALL, *, count_blocks: bool = True) -> Holes:
         with self._database.connection() as connection:
