@@ -14,6 +14,7 @@ import psutil
 from benchmarks.harness import Row, clean_environment
 from benchmarks.signed import SignedCorpus
 from benchmarks.streams import serve_streams
+from ksp_pipeline.cli.output import count
 from ksp_pipeline.live.plan import KINDS
 
 # The share of the corpus that each kind gets, and its target.
@@ -59,7 +60,11 @@ def _rates(bench, corpus):
                     _wait(partial(_holds, store, sum(counts)))
                 rate = _rate(archive)
             yield Row(
-                *(f"live, {kind}", f"{sum(counts):,} in {len(counts)} blocks", f"{rate:,.0f} tx/s"),
+                *(
+                    f"live, {kind}",
+                    f"{sum(counts):,} in {count(len(counts), 'block')}",
+                    f"{rate:,.0f} tx/s",
+                ),
                 *(f"backfill {backfill:,.0f} tx/s", rate / backfill, target),
             )
 
@@ -137,4 +142,4 @@ def _rate(archive):
     )
     if len(changes) < 2:
         raise SystemExit("the input is too small to time: raise --transactions")
-    return sum(count for _, count in changes[1:]) / (changes[-1][0] - changes[0][0]).total_seconds()
+    return sum(added for _, added in changes[1:]) / (changes[-1][0] - changes[0][0]).total_seconds()

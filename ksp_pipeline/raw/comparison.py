@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ksp_pipeline.errors import DecisionRefused
+from ksp_pipeline.errors import BadData, DecisionRefused
 from ksp_pipeline.raw.canonical import OMITTED, Content, RawTransaction, canonicalize
 from ksp_pipeline.raw.delivery import Block
 from ksp_pipeline.raw.jsontext import decode, loads
@@ -43,6 +43,7 @@ class _Fields(msgspec.Struct):
 
 
 _FIELDS = msgspec.json.Decoder(_Fields)
+_FIRST_LONG_FIELD = b',"innerInstructions":'
 # To Python 1, 1.0 and true are equal, also inside a list or an object. Printed, they are not.
 _print = msgspec.json.Encoder().encode
 
@@ -120,7 +121,7 @@ def _block_fields(block: Block) -> dict[str, Any]:
 
 def _compare_rest(held: Content, incoming: Content, found: list[Difference]) -> None:
     """Canonical bytes are equal where values are, so only the fields that differ are parsed."""
-    ours, theirs = decode(held.document, _FIELDS), decode(incoming.document, _FIELDS)
+    ours, theirs = _split(held.document, incoming.document)
     if not (ours.meta and theirs.meta):
         _in_objects(loads(held.document), loads(incoming.document), (), "", found)
         return
@@ -128,6 +129,18 @@ def _compare_rest(held: Content, incoming: Content, found: list[Difference]) -> 
     ours.meta = theirs.meta = None
     if ours != theirs:
         _in_objects(msgspec.structs.asdict(ours), msgspec.structs.asdict(theirs), (), "", found)
+
+
+def _split(held: bytes, incoming: bytes) -> tuple[_Fields, _Fields]:
+    """Nodes differ most on the short fields that sort first. Then the rest is not even scanned."""
+    tail = memoryview(held)[held.find(_FIRST_LONG_FIELD) :]
+    if len(tail) > 1 and incoming.endswith(tail):
+        try:
+            ours = decode(held[: -len(tail)] + b"}}", _FIELDS)
+            return ours, decode(incoming[: -len(tail)] + b"}}", _FIELDS)
+        except BadData:
+            pass  # That key was one inside another field.
+    return decode(held, _FIELDS), decode(incoming, _FIELDS)
 
 
 def _differing(

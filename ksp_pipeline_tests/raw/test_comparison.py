@@ -114,6 +114,12 @@ def test_the_diff_is_by_path():
     assert compare(incoming, incoming) == Comparison(Relation.EXACT, [])
 
 
+@pytest.mark.parametrize("inside", [{"a": 0, "innerInstructions": []}, ',"innerInstructions":'])
+def test_a_field_that_repeats_the_name_of_another_hides_no_difference(inside):
+    held, incoming = (variant({"meta.a": [fee, inside]}) for fee in (1, 2))
+    assert [it.path for it in compare(held, incoming).differences] == ["meta.a[0]"]
+
+
 def test_a_merge_takes_the_fullest_of_every_field():
     parts = [
         {"meta.costUnits": OMIT, ZERO: 0},
