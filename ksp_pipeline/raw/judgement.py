@@ -39,41 +39,62 @@ def judge(
 ) -> Judgement[V]:
     """The first candidate is the present canonical, which only a better one displaces."""
     judgement = Judgement(candidates[0])
-    comparisons = judgement.comparisons
-    above: dict[V, V] = {}
+    pairs = judgement.comparisons
     for position, b in enumerate(candidates):
         for a in candidates[:position]:
-            comparison = comparisons[a, b] = compare(a, b)
-            if comparison.relation is Relation.MORE:
-                above.setdefault(a, b)
-            elif comparison.relation is Relation.LESS:
-                above.setdefault(b, a)
+            pairs[a, b] = compare(a, b)
 
-    judgement.lesser += above
-    for (a, b), comparison in comparisons.items() if standing else ():
-        if a in above or b in above:
-            continue
+    while True:
+        above = _fuller(pairs)
+        judgement.lesser = judgement.lesser or list(above)
+        for _ in above:
+            judgement.canonical = above.get(judgement.canonical, judgement.canonical)
+        # What ranks below another variant needs no operator: only the fullest ones are in dispute.
+        disputes = {it: pairs[it] for it in pairs if it[0] not in above and it[1] not in above}
+        if not (standing and (ruling := _ruling(disputes, endpoints, standing))):
+            break
+        winner, loser, decision = ruling
+        judgement.overruled.append((loser, decision))
+        if judgement.canonical is loser:
+            judgement.canonical = winner
+        # What ranked below the loser may come from an endpoint that no decision covers.
+        pairs = {it: pairs[it] for it in pairs if loser not in it}
+
+    for comparison in disputes.values():
+        relation, differences = comparison.relation, comparison.differences
+        incomparable = relation is not Relation.CONFLICT
+        judgement.fields = judgement.fields.union(
+            [it.field for it in differences if incomparable or it.relation is relation]
+        )
+        if judgement.relation is not Relation.CONFLICT:
+            judgement.relation = relation
+    return judgement
+
+
+def _fuller(pairs: dict[tuple[V, V], Comparison]) -> dict[V, V]:
+    """For each variant that another is more complete than, the first such."""
+    above: dict[V, V] = {}
+    for (a, b), comparison in pairs.items():
+        if comparison.relation is Relation.MORE:
+            above.setdefault(a, b)
+        elif comparison.relation is Relation.LESS:
+            above.setdefault(b, a)
+    return above
+
+
+def _ruling(
+    disputes: dict[tuple[V, V], Comparison],
+    endpoints: Callable[[V], Collection[str]],
+    standing: Collection[StandingDecision],
+) -> tuple[V, V, StandingDecision] | None:
+    """The winner and the loser of the first dispute that standing decisions settle one way."""
+    for (a, b), comparison in disputes.items():
         sides = endpoints(a), endpoints(b)
         for_a = _decision_for(comparison, Relation.LESS, sides[0], sides[1], standing)
         for_b = _decision_for(comparison, Relation.MORE, sides[1], sides[0], standing)
         if (decision := for_a or for_b) and not (for_a and for_b):
-            winner, loser = (a, b) if for_a else (b, a)
-            above[loser] = winner
-            judgement.overruled.append((loser, decision))
-
-    for _ in above:
-        judgement.canonical = above.get(judgement.canonical, judgement.canonical)
-    # What ranks below another variant needs no operator: only the fullest ones are in dispute.
-    for (a, b), comparison in comparisons.items():
-        if a not in above and b not in above:
-            relation, differences = comparison.relation, comparison.differences
-            incomparable = relation is not Relation.CONFLICT
-            judgement.fields = judgement.fields.union(
-                [it.field for it in differences if incomparable or it.relation is relation]
-            )
-            if judgement.relation is not Relation.CONFLICT:
-                judgement.relation = relation
-    return judgement
+            return (a, b, decision) if for_a else (b, a, decision)
+    return None
 
 
 def _decision_for(

@@ -257,6 +257,18 @@ def test_a_standing_decision_leaves_other_differences_to_an_operator(store):
         store.decisions.stand("fee", "b", "a", OPERATOR)
 
 
+@pytest.mark.parametrize("order", list(permutations("abc")), ids="".join)
+@pytest.mark.parametrize(("lesser_sender", "open_cases"), [("b", 0), ("c", 1)])
+def test_overruling_a_copy_does_not_settle_a_lesser_one(store, order, lesser_sender, open_cases):
+    store.decisions.stand("fee", "a", "b", OPERATOR)
+    copies = {"a": ({"meta.fee": 1}, "a"), "b": ({}, "b"), "c": (CUT, lesser_sender)}
+    for name in order:
+        send(store, *copies[name])
+    assert counters(store)[0] == open_cases
+    assert open_cases or canonical(store) == bytes_of({"meta.fee": 1})
+    assert sql(store, "select count(*) from ksp.variants where passed_over") == [(2 - open_cases,)]
+
+
 @pytest.mark.parametrize("field", ["meta", "logMessages", "innerInstructions", "blockTime"])
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_fuller_block_wins_in_either_order(store, chain, field, order):
