@@ -1,6 +1,6 @@
 """The Store: the only way in and out of Postgres."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Self
 
 from psycopg import errors
@@ -32,7 +32,7 @@ from ksp_pipeline.store.served import Served
 from ksp_pipeline.store.subjects import Target
 from ksp_pipeline.store.throttle import Throttle
 from ksp_pipeline.store.workers import Workers
-from ksp_pipeline.store.writing import run_write
+from ksp_pipeline.store.writing import Write, run_write
 
 DEFAULT_PARTITION_WIDTH = 10_000
 
@@ -127,32 +127,30 @@ class Store:
         """
         self.disk.wait_for_room(stopped)
         batch = list(map(prepare, deliveries))
-        slots = [delivery.slot for delivery in deliveries if delivery.transactions]
+        width = self.partition_width
+        partitions = {it.slot - it.slot % width for it in deliveries if it.transactions}
 
-        def attempt() -> list[Stored]:
-            self.ensure_partitions(slots)
-            return run_write(
-                self._database,
-                self._locator,
-                "delivery",
-                lambda it: converge(it, batch),
-                committing,
-            )
+        def attempt(doubtful: Collection[int] = ()) -> list[Stored]:
+            def work(write: Write) -> list[Stored]:
+                self.ensure_partitions(doubtful)
+                return converge(write, batch)
 
+            return run_write(self._database, self._locator, "delivery", work, committing)
+
+        self.ensure_partitions(partitions - self._partitions)
+        self._partitions |= partitions
         try:
             return attempt()
         except StoreError as error:
             if not isinstance(error.__cause__, errors.CheckViolation):
                 raise
-        # A partition that this process had seen has been pruned since.
-        self._partitions.clear()
-        return attempt()
+        # A partition was pruned meanwhile. Made inside the write, no prune can take it again.
+        return attempt(partitions)
 
-    def ensure_partitions(self, slots: Sequence[int]) -> None:
+    def ensure_partitions(self, slots: Collection[int]) -> None:
         width = self.partition_width
-        for first in {slot - slot % width for slot in slots} - self._partitions:
+        for first in {slot - slot % width for slot in slots}:
             self._database.rows("select ensure_partition(%s, %s)", (first, width))
-            self._partitions.add(first)
 
     def detail(self, target: Target) -> Detail:
         return read_detail(self._database, self._locator, self.cases, target)

@@ -17,7 +17,7 @@ from ksp_pipeline.ingest.history import History
 from ksp_pipeline.raw.scope import ALL, Scope
 from ksp_pipeline.raw.slots import EVERY_SLOT, SlotRange
 from ksp_pipeline.simulator import accounts, rewrites
-from ksp_pipeline.store import reads
+from ksp_pipeline.store import facade, reads
 from ksp_pipeline.store.cases import CaseFilter
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline.store.segments import read_members
@@ -297,6 +297,23 @@ def test_a_write_between_the_bundle_and_the_drop_is_not_lost(store, chain, tmp_p
     assert list(tmp_path.iterdir()) == [pruned.bundle]
     list(restore(store, tmp_path, MIDDLE))
     assert sql(store, "select witnesses from ksp.blocks where slot = 112") == [(["a", "late"],)]
+
+
+def test_a_write_outlasts_a_prune_after_each_try(store, chain, tmp_path, monkeypatch):
+    fill(store, chain)
+    run_write = facade.run_write
+
+    def write_after_a_prune(*arguments):
+        with Store(store.url) as other:
+            monkeypatch.setattr(facade, "run_write", run_write)
+            other.commit([block_delivery(113, chain.block(113), "other")])
+            assert [it.bundle for it in prune(other, tmp_path, MIDDLE)] != [None]
+            monkeypatch.setattr(facade, "run_write", write_after_a_prune)
+        return run_write(*arguments)
+
+    monkeypatch.setattr(facade, "run_write", write_after_a_prune)
+    store.commit([block_delivery(112, chain.block(112), "late")])
+    assert stored_bytes(store, MIDDLE) == true_bytes(chain, 112, 112)
 
 
 def test_concurrent_writers_and_verifiers_lose_nothing(store, chain, tmp_path):
