@@ -120,14 +120,19 @@ class Proof:
                 self._fetch([BlockTask(parent, None, self.origin, tries=1)])
 
     def _question_breaks(self) -> None:
-        """Another endpoint's copy of a block on either side of a break may open a case."""
-        coverage = self.fetcher.store.coverage
+        """Another copy of a block on either side of a break may open a case.
+
+        A repair asks its witnesses again too, as they may have been put right since.
+        """
+        coverage, pool = self.fetcher.store.coverage, self.fetcher.pool
+        each_alone = [pool.others(it.id) for it in pool.endpoints]
         breaks = [it for it in coverage.chain_breaks(self.slots) if not it.excepted]
         slots = sorted({slot for it in breaks for slot in (it.parent_slot, it.slot)})
         self._fetch(
-            self._task(slot, endpoints)
+            self._task(slot, avoid)
             for slot in slots
-            for endpoints in coverage.witnesses(SlotRange(slot, slot)).values()
+            for witnesses in coverage.witnesses(SlotRange(slot, slot)).values()
+            for avoid in (each_alone if self.origin == "repair" else [witnesses])
         )
 
     def _lacking_witnesses(self, count: int) -> Iterator[BlockTask]:

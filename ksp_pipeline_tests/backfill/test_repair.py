@@ -10,6 +10,7 @@ from ksp_pipeline.simulator import faults
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline_tests.building import endpoints, stored_bytes, true_bytes
 from ksp_pipeline_tests.campaigning import campaign, whole_blocks
+from ksp_pipeline_tests.reading import OPERATOR
 
 AT_ONCE = RepairPolicy(initial_delay=0, max_attempts=3)
 
@@ -35,6 +36,18 @@ def test_a_due_gap_is_closed_and_nothing_else_is_fetched(store, chain, provider,
     denial.cancel()
     assert run(store, provider, RepairPolicy()).complete
     assert whole_blocks(provider) == [110]
+    assert stored_bytes(store) == true_bytes(chain, 100, 115)
+
+
+def test_a_break_is_put_to_the_endpoint_that_sent_it_again(store, chain, provider):
+    provider.unlisted = {110}
+    provider.rewrite(lambda block: block.update(parentSlot=109), on=[111])
+    campaign(store, [provider], "100..115")
+    assert run(store, provider).verdicts[0].chain_breaks
+    provider.heal()
+    assert run(store, provider).verdicts[0].disputed_slots == [111]
+    store.decisions.promote(111, store.detail(111).variants[1].hash.hex(), OPERATOR)
+    assert run(store, provider).complete
     assert stored_bytes(store) == true_bytes(chain, 100, 115)
 
 
