@@ -7,7 +7,7 @@ from ksp_pipeline.raw.canonical import Content
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.database import Database
 from ksp_pipeline.store.ranges import numbers_of, numbers_text
-from ksp_pipeline.store.segments import Locator, read_contents, unpack
+from ksp_pipeline.store.segments import Locator, read_contents, read_slot
 
 _PAGE_SLOTS = 200
 
@@ -56,11 +56,7 @@ class Healing:
     def canonicals(self, slot: int) -> list[list[Held]]:
         """Grouped by segment, whose members came together."""
         with self._database.snapshot() as connection:
-            segments = connection.execute(
-                "select first_number, signatures, body from segment where slot = %s",
-                (slot,),
-                binary=True,
-            ).fetchall()
+            segments = list(read_slot(connection, slot))
             rows = connection.execute(
                 """select number, canonical and not sidelined,
                           array_agg(number) over (partition by signature)
@@ -72,10 +68,10 @@ class Healing:
         return [
             [
                 Held(content, frozenset(siblings.get(number, (number,))))
-                for number, content in enumerate(unpack(slot, signatures, body), first)
+                for number, content in members
                 if number not in hidden
             ]
-            for first, signatures, body in segments
+            for members in segments
         ]
 
     def newest_copy(self, slot: int, signature: bytes) -> tuple[Content, bool] | None:

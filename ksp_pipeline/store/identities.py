@@ -4,6 +4,7 @@ An identity is locked by locking the slot that its locator row names.
 """
 
 from collections.abc import Collection, Iterable
+from itertools import chain
 
 from ksp_pipeline.raw.canonical import RawTransaction
 from ksp_pipeline.raw.segment import Segment, pack
@@ -48,7 +49,7 @@ class Identities:
         execute, key = self._connection.execute, self._locator.key
         rows = execute("select number from variant where slot = %s", (slot,), binary=True)
         several = {number for (number,) in rows}
-        for number, content in read_slot(self._connection, slot):
+        for number, content in chain.from_iterable(read_slot(self._connection, slot)):
             signature = content.signature
             if number in several or signature not in signatures or signature in self._identities:
                 continue

@@ -112,11 +112,11 @@ def read_contents(connection: Connection, places: Collection[Place]) -> dict[Pla
     return contents
 
 
-def read_slot(connection: Connection, slot: int) -> Iterator[tuple[int, Content]]:
-    """Each member, with its number."""
+def read_slot(connection: Connection, slot: int) -> Iterator[Iterator[tuple[int, Content]]]:
+    """For each segment, its members with their numbers."""
     query = "select first_number, signatures, body from segment where slot = %s order by 1"
     for first, signatures, body in connection.execute(query, (slot,), binary=True):
-        yield from enumerate(unpack(slot, signatures, body), first)
+        yield enumerate(unpack(slot, signatures, body), first)
 
 
 def read_members(connection: Connection, slot: int, number: int) -> tuple[int, Members]:
