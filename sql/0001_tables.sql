@@ -125,10 +125,11 @@ create table scope (
 );
 insert into scope values ('all', false, null);
 
--- Coverage, as disjoint runs of slots for each scope and kind.
+-- Coverage, as disjoint runs of slots for each scope and kind. `was_proven` is the part of `pruned`
+-- that blocks had proven.
 create table span (
     scope      text not null,
-    kind       text not null check (kind in ('asked', 'proven', 'attested', 'pruned')),
+    kind       text not null check (kind in ('asked', 'proven', 'attested', 'pruned', 'was_proven')),
     first_slot bigint not null,
     last_slot  bigint not null,
     primary key (scope, kind, last_slot)

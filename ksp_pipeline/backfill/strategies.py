@@ -9,7 +9,7 @@ from ksp_pipeline.ingest.listing import PAGE, Listing, locate
 from ksp_pipeline.ingest.proof import Proof
 from ksp_pipeline.ingest.tasks import TransactionTask
 from ksp_pipeline.raw.scope import Scope
-from ksp_pipeline.raw.slots import MAX_SLOT, SlotRange, describe, intersect, total, union
+from ksp_pipeline.raw.slots import MAX_SLOT, SlotRange, describe, intersect, subtract, total, union
 from ksp_pipeline.raw.wire import parse_signature, signature_text
 from ksp_pipeline.store.facade import Store
 from ksp_pipeline.transport.pool import UNAVAILABLE, Pool
@@ -32,11 +32,15 @@ def fetch_range(fetcher: Fetcher, request: Request, slots: SlotRange, result: Re
 def judge_range(store: Store, request: Request, slots: SlotRange, result: Result) -> None:
     verdict = store.coverage.verdict(request.scope, slots)
     result.verdicts.append(verdict)
-    if request.proof and verdict.attested:
-        result.shortfalls.append(
-            f"Proof was asked for, and lacks for {describe(verdict.attested)}."
-        )
+    if request.proof and (
+        unproven := subtract(store.coverage.unproven(request.scope, slots), verdict.gaps)
+    ):
+        result.shortfalls.append(f"Proof was asked for, and lacks for {describe(unproven)}.")
     if (wanted := request.witnesses_wanted) > 1:
+        if verdict.pruned:
+            result.shortfalls.append(
+                f"Pruned slots cannot be cross-checked: {describe(verdict.pruned)}."
+            )
         short = union(
             (slot, slot)
             for piece in slots.pieces(_WITNESS_PIECE)

@@ -25,8 +25,10 @@ class _Page(NamedTuple):
 
 def unfilled(store: Store, scope: Scope, slots: SlotRange) -> list[SlotRange]:
     """The slots that neither blocks nor address history cover."""
-    attested = store.coverage.spans(scope, "attested", slots)
-    return subtract(store.coverage.unproven(scope, slots), attested)
+    filled = (
+        it for kind in ("attested", "pruned") for it in store.coverage.spans(scope, kind, slots)
+    )
+    return subtract(store.coverage.unproven(scope, slots), union(filled))
 
 
 @dataclass

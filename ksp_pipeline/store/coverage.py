@@ -91,7 +91,7 @@ class Coverage:
 
     def unproven(self, scope: Scope, slots: SlotRange) -> list[SlotRange]:
         """The slots that no block covers, or did before it was pruned."""
-        spans = f"spans({_SCOPE}, '{{proven,pruned}}', {_SLOTS})"
+        spans = f"spans({_SCOPE}, '{{proven,was_proven}}', {_SLOTS})"
         return self._ranges(f"int8multirange({_SLOTS}) - {spans}", scope, slots)
 
     def unsettled(self, scope: Scope, slots: SlotRange) -> list[SlotRange]:

@@ -28,6 +28,8 @@ Record = dict[str, list[Row]]
 
 STAND_IN = b"\0"
 """In place of a stand-in delivery's digest."""
+AWAY = ["pruned", "was_proven"]
+"""The kinds of span that stay in the Store for what a bundle holds."""
 IN_RANGE = "slot between %(first)s and %(last)s"
 
 _RUN_SLOTS = 200
@@ -129,10 +131,10 @@ def read_coverage(connection: Connection, slots: SlotRange) -> Iterator[Record]:
     spans = """select scope as id, no_votes, accounts, kind,
                       range_agg(int8range(first_slot, last_slot, '[]') * %(slots)s::int8range) slots
                from span join scope on scope.id = span.scope
-               where last_slot >= %(first)s and first_slot <= %(last)s and kind <> 'pruned'
+               where last_slot >= %(first)s and first_slot <= %(last)s and kind <> all(%(away)s)
                group by 1, 2, 3, 4 order by 1, 4"""
     breaks = f"select * from chain_break where {IN_RANGE} order by slot"
-    parameters = {"slots": range_text(slots), **slots._asdict()}
+    parameters = {"slots": range_text(slots), "away": AWAY, **slots._asdict()}
     yield {
         "span": _rows(connection, spans, parameters),
         "chain_break": _rows(connection, breaks, parameters),

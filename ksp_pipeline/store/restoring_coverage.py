@@ -2,7 +2,7 @@
 
 from ksp_pipeline.raw.slots import SlotRange
 from ksp_pipeline.store.ranges import multirange_text, range_text
-from ksp_pipeline.store.records import Record
+from ksp_pipeline.store.records import AWAY, Record
 from ksp_pipeline.store.writing import Write
 
 
@@ -11,12 +11,13 @@ def merge_coverage(record: Record, slots: SlotRange, bundle: str, write: Write) 
     execute = write.connection.execute
     execute("select from tally for update")
     still_pruned = execute(
-        """select scope, (range_agg(int8range(first_slot, last_slot, '[]'))
-                          * int8multirange(%s::int8range))::text
-           from span where kind = 'pruned' group by scope""",
-        (range_text(slots),),
+        """select scope, kind, (range_agg(int8range(first_slot, last_slot, '[]'))
+                                * int8multirange(%s::int8range))::text
+           from span where kind = any(%s) group by scope, kind""",
+        (range_text(slots), AWAY),
     ).fetchall()
-    execute("select remove_span('pruned', %s)", (range_text(slots),))
+    for kind in AWAY:
+        execute("select remove_span(%s, %s)", (kind, range_text(slots)))
     add = "select add_span(%(id)s, %(kind)s, lower(run), upper(run) - 1) from unnest({}) run"
     back: dict[str, list[tuple[int, int]]] = {}
     for span in record["span"]:
@@ -33,10 +34,10 @@ def merge_coverage(record: Record, slots: SlotRange, bundle: str, write: Write) 
             add.format(runs),
             span | {"slots": multirange_text(span["slots"]), "range": range_text(slots)},
         )
-    for scope, pruned in still_pruned:
+    for scope, kind, pruned in still_pruned:
         execute(
             add.format("%(was)s::int8multirange - %(back)s::int8multirange"),
-            {"id": scope, "kind": "pruned", "was": pruned}
+            {"id": scope, "kind": kind, "was": pruned}
             | {"back": multirange_text(back.get(scope, ()))},
         )
     write.connection.cursor().executemany(

@@ -11,7 +11,7 @@ from ksp_pipeline.store import records, restoring
 from ksp_pipeline.store.cases import Cases
 from ksp_pipeline.store.database import LOCKS, WRITERS_LOCK, Connection, Database, translated
 from ksp_pipeline.store.ranges import range_text
-from ksp_pipeline.store.records import IN_RANGE, STAND_IN, Record, Unpacked
+from ksp_pipeline.store.records import AWAY, IN_RANGE, STAND_IN, Record, Unpacked
 from ksp_pipeline.store.restoring_coverage import merge_coverage
 from ksp_pipeline.store.segments import Locator, insert_segments
 from ksp_pipeline.store.writing import Write, run_write
@@ -192,14 +192,15 @@ def _drop(write: Write, slots: SlotRange) -> None:
 
     # Skips after the last block rest on a later one, which could yet be overturned.
     proven = SlotRange(slots.first, max(kept_blocks, default=-1))
-    for kind, part in (("proven", proven), ("attested", slots)):
+    for kind, part, marks in (("proven", proven, AWAY), ("attested", slots, ["pruned"])):
         if part.size > 0:
             execute(
-                """select add_span(scope, 'pruned', greatest(first_slot, %(first)s),
+                """select add_span(scope, mark, greatest(first_slot, %(first)s),
                                    least(last_slot, %(end)s))
-                   from span where kind = %(kind)s
+                   from span, unnest(%(marks)s::text[]) mark where kind = %(kind)s
                      and last_slot >= %(first)s and first_slot <= %(end)s""",
                 kind=kind,
+                marks=marks,
                 end=part.last,
             )
             execute("select remove_span(%(kind)s, %(part)s)", kind=kind, part=range_text(part))
