@@ -49,6 +49,7 @@ class Command:
         """`succeeded` is called once it has ended with status 0."""
         self.arguments = [str(it) for it in arguments]
         self.peak_memory = 0
+        self._largest = None
         self._log = log
         self._succeeded = succeeded
         self._killed = False
@@ -82,7 +83,9 @@ class Command:
                 process = psutil.Process(self._process.pid)
                 self._family |= {process, *process.children()}
                 for member in filter(_lives, self._family):
-                    self.peak_memory = max(self.peak_memory, member.memory_info().rss)
+                    if (held := member.memory_info().rss) > self.peak_memory:
+                        self.peak_memory = held
+                        self._largest = f"process {member.pid}, {member.cmdline()[-1:]}"
 
     def terminate(self):
         self._process.terminate()
@@ -110,7 +113,8 @@ class Command:
         sound = self._killed or self.status in (0, 1, 2, 3)
         sound = sound and not any(it in said for it in _NEVER_SAID)
         require(sound, "manners", f"{self} ended with {self.status}:\n{said[-3_000:]}")
-        require(self.peak_memory < MOST_MEMORY, "memory", f"{self} held {self.peak_memory:,} bytes")
+        held = f"{self} held {self.peak_memory:,} bytes in {self._largest}"
+        require(self.peak_memory < MOST_MEMORY, "memory", held)
         if self.status == 0:
             self._succeeded()
 
